@@ -1,0 +1,1 @@
+"""The torch definitions: the reference for every faster path."""

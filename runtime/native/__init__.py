@@ -1,0 +1,1 @@
+"""The C frame loop and its binding."""

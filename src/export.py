@@ -1,0 +1,1 @@
+../export/__main__.py

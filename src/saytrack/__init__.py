@@ -1,0 +1,1 @@
+"""Say what to track and get stable IDs for it."""

@@ -1,0 +1,1 @@
+"""Data sets, the simulator, training and metrics."""
