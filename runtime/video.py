@@ -1,0 +1,228 @@
+"""Frames and their timestamps, from a video file or a folder of images."""
+
+import configparser
+import math
+import os
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Generator, Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import av
+import cv2
+import numpy as np
+from av.container import InputContainer
+from numpy.typing import NDArray
+
+from saytrack.runtime.errors import Error
+
+DEFAULT_FPS = 30.0
+MIN_FPS, MAX_FPS = 0.001, 10_000.0
+IMAGE_SUFFIXES = frozenset(
+    {".bmp", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"}
+)
+# Containers round their length and may leave out the last packet's duration.
+_LENGTH_SLACK_SECONDS = 0.2
+
+Image = NDArray[np.uint8]
+
+
+@dataclass(frozen=True, eq=False)
+class Frame:
+    image: Image  # [height, width, 3] BGR, upright, owned by the caller
+    time: float  # seconds since the first frame
+    index: int  # from 0
+
+
+class Video(ABC):
+    """A recording. Each iteration reads it from the start."""
+
+    path: Path
+    files: tuple[Path, ...]  # every file that is read
+    frame_count: int | None  # as the file declares it; None if it does not
+    fps: float  # the mean rate; Frame.time is exact
+    size: tuple[int, int]  # (width, height) of the upright frames
+
+    @abstractmethod
+    def _read(self) -> Generator[tuple[Image, float], None, None]:
+        """Each image with its time."""
+
+    def _first_size(self) -> tuple[int, int]:
+        with closing(self._read()) as images:
+            for image, _ in images:
+                return image.shape[1], image.shape[0]
+        raise Error(f"{self.path} has no frames")
+
+    def __iter__(self) -> Iterator[Frame]:
+        with closing(self._read()) as images:
+            for index, (image, time) in enumerate(images):
+                height, width = image.shape[:2]
+                if (width, height) != self.size:
+                    raise Error(
+                        f"{self.path}: frame {index} is {width}x{height}, "
+                        f"but the first frame is {self.size[0]}x{self.size[1]}"
+                    )
+                yield Frame(image, time, index)
+
+
+def video(source: str | os.PathLike[str], fps: float | None = None) -> Video:
+    """Open a video file or a folder of images, and check that its first frame can be read.
+
+    `fps` spaces the frames evenly, in place of a file's timestamps or a folder's seqinfo.ini.
+    """
+    if fps is not None:
+        _check_rate(fps, "fps")
+    if not os.fspath(source):
+        raise Error("the name of the video is empty")
+    if "://" in os.fspath(source):
+        # The address is not echoed, because it may hold a password.
+        raise Error("the source is a URL; only video files and image folders can be read")
+    path = Path(source)
+    if path.is_dir():
+        return _ImageFolder(path, fps)
+    if not path.exists():
+        raise Error(f"{path}: no such file or folder")
+    if not path.is_file():
+        raise Error(f"{path} is a device or a pipe; only video files and image folders can be read")
+    if path.stat().st_size == 0:
+        raise Error(f"{path} is empty")
+    return _VideoFile(path, fps)
+
+
+def _check_rate(fps: float, name: str) -> float:
+    if not MIN_FPS <= fps <= MAX_FPS:
+        raise Error(f"{name} must lie between {MIN_FPS:g} and {MAX_FPS:g}, not {fps:g}")
+    return fps
+
+
+class _VideoFile(Video):
+    def __init__(self, path: Path, fps: float | None) -> None:
+        self.path, self.files = path, (path,)
+        with self._open() as container:
+            stream = container.streams.video[0]
+            self.frame_count = stream.frames or None
+            self.fps = float(fps or stream.average_rate or stream.guessed_rate or DEFAULT_FPS)
+            self._evenly_spaced = fps is not None
+        self.size = self._first_size()
+
+    @contextmanager
+    def _open(self) -> Iterator[InputContainer]:
+        try:
+            # An absolute path, so that FFmpeg does not take "12:30.mp4" for a protocol.
+            container = av.open(str(self.path.absolute()), metadata_errors="replace")
+        except av.FFmpegError as error:
+            raise Error(f"{self.path} is damaged or not a video: {error.strerror}") from error
+        with container:
+            # FFmpeg's "tty" format would render any text file as a terminal screen.
+            if not container.streams.video or container.format.name == "tty":
+                raise Error(f"{self.path} holds no video")
+            yield container
+
+    def _read(self) -> Generator[tuple[Image, float], None, None]:
+        first_stamp, previous_time, index = None, -math.inf, 0
+        with self._open() as container:
+            try:
+                for frame in _decode_whole(container):
+                    if self._evenly_spaced or frame.pts is None or frame.time_base is None:
+                        time = index / self.fps
+                    else:
+                        first_stamp = frame.pts if first_stamp is None else first_stamp
+                        time = float((frame.pts - first_stamp) * frame.time_base)
+                    if time <= previous_time:
+                        raise Error(
+                            f"{self.path}: time goes from {previous_time:g} s to {time:g} s at "
+                            f"frame {index}; give fps to space the frames evenly"
+                        )
+                    yield _upright_bgr(frame), time
+                    previous_time, index = time, index + 1
+            except av.FFmpegError as error:
+                raise Error(f"{self.path} is damaged at frame {index}: {error.strerror}") from error
+            except _Damage as damage:
+                raise Error(f"{self.path} is damaged at frame {index}: {damage}") from None
+
+
+class _Damage(Exception):
+    """Damage that FFmpeg would conceal."""
+
+
+def _decode_whole(container: InputContainer) -> Iterator[av.VideoFrame]:
+    """Every frame of the first video stream, with no patched picture and no early end."""
+    stream = container.streams.video[0]
+    if stream.codec_context is None:
+        raise _Damage("there is no decoder for its codec")
+    end = longest_packet = 0.0
+    # All streams count, since the declared length is that of the longest: often the sound.
+    for packet in container.demux():
+        if packet.pts is not None and packet.time_base is not None:
+            duration = float((packet.duration or 0) * packet.time_base)
+            end = max(end, float(packet.pts * packet.time_base) + duration)
+            longest_packet = max(longest_packet, duration if packet.stream is stream else 0)
+        if packet.stream is stream:
+            if packet.is_corrupt:
+                raise _Damage("the frame is cut short")
+            for frame in stream.decode(packet):
+                if frame.is_corrupt:
+                    raise _Damage("the picture cannot be decoded in full")
+                yield frame
+    declared = ((container.duration or 0) + min(container.start_time or 0, 0)) / av.time_base
+    if 0 < end < declared - longest_packet - _LENGTH_SLACK_SECONDS:
+        raise _Damage(f"it is cut short, after {end:.1f} s of {declared:.1f} s")
+
+
+def _upright_bgr(frame: av.VideoFrame) -> Image:
+    image = frame.to_ndarray(format="bgr24")
+    return np.ascontiguousarray(np.rot90(image, round(frame.rotation / 90)), dtype=np.uint8)
+
+
+class _ImageFolder(Video):
+    def __init__(self, path: Path, fps: float | None) -> None:
+        self.path = path
+        self._images = sorted(filter(_is_image, path.iterdir()), key=_as_people_number)
+        if not self._images:
+            raise Error(f"{path} holds no images ({', '.join(sorted(IMAGE_SUFFIXES))})")
+        nearby = (folder / "seqinfo.ini" for folder in (path, path.resolve().parent))
+        seqinfo = [file for file in nearby if file.is_file()][:1]
+        self.files = (*self._images, *seqinfo)
+        self.frame_count = len(self._images)
+        self.fps = float(fps or (_seqinfo_rate(seqinfo[0]) if seqinfo else DEFAULT_FPS))
+        self.size = self._first_size()
+
+    def _read(self) -> Generator[tuple[Image, float], None, None]:
+        for index, file in enumerate(self._images):
+            yield _read_image(file), index / self.fps
+
+
+def _is_image(file: Path) -> bool:
+    # Hidden files include the "._0001.jpg" metadata that macOS leaves on memory cards.
+    return file.suffix.lower() in IMAGE_SUFFIXES and not file.name.startswith(".")
+
+
+def _as_people_number(file: Path) -> tuple[list[str | int], str]:
+    """A sort key that puts frame2 before frame10."""
+    parts = re.split(r"(\d+)", file.stem.casefold())
+    return [int(part) if position % 2 else part for position, part in enumerate(parts)], file.name
+
+
+def _seqinfo_rate(file: Path) -> float:
+    seqinfo = configparser.ConfigParser(interpolation=None)
+    try:
+        seqinfo.read_string(file.read_text(encoding="utf-8-sig", errors="replace"))
+        rate = seqinfo.getfloat("Sequence", "frameRate")
+    except (configparser.Error, ValueError) as error:
+        raise Error(f"{file} gives no frameRate under [Sequence]; fix it or give fps") from error
+    return _check_rate(rate, f"frameRate in {file}")
+
+
+def _read_image(file: Path) -> Image:
+    try:
+        # Unlike imread, imdecode refuses a JPEG that is cut short.
+        image = cv2.imdecode(np.fromfile(file, np.uint8), cv2.IMREAD_COLOR)
+    except OSError as error:
+        raise Error(f"{file}: {error.strerror}") from error
+    except cv2.error:
+        image = None
+    if image is None:
+        raise Error(f"{file} is damaged or not an image")
+    return np.asarray(image, dtype=np.uint8)
