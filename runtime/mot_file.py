@@ -1,0 +1,187 @@
+"""MOTChallenge tables: rows of frame, id, left, top, width, height, confidence and more."""
+
+import csv
+import math
+import os
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import NDArray
+
+from saytrack.runtime.errors import Error
+
+if TYPE_CHECKING:
+    from saytrack.runtime.detections import Detections
+
+FRAME, ID, LEFT, TOP, WIDTH, HEIGHT, CONFIDENCE = range(7)
+_LAYOUT = "frame, id, left, top, width, height, confidence"
+_STANDARD_COLUMNS = 10
+_LARGEST_WHOLE_NUMBER = 2**31 - 1
+
+# Where each header name belongs. Names of another box format belong nowhere.
+_COLUMN_OF_NAME = {
+    name: column
+    for column, names in [
+        (FRAME, "frame frameid"),
+        (ID, "id trackid"),
+        (LEFT, "left bbleft x1 xmin"),
+        (TOP, "top bbtop y1 ymin"),
+        (WIDTH, "width bbwidth w"),
+        (HEIGHT, "height bbheight h"),
+        (CONFIDENCE, "confidence conf score"),
+        (None, "right bottom x2 y2 xmax ymax cx cy"),
+    ]
+    for name in names.split()
+}
+
+
+def read_mot_rows(path: str | os.PathLike[str]) -> NDArray[np.float64]:
+    """The table as [rows, columns], sorted by frame and otherwise as written.
+
+    It has at least six columns; an empty file gives no rows and ten columns.
+    """
+    return _read_table(Path(path))[0]
+
+
+def read_detections(
+    path: str | os.PathLike[str],
+    label: str = "person",
+    keep_ids: bool = False,
+    confidence_range: tuple[float, float] | None = None,
+) -> "dict[int, Detections]":
+    """The detections of each frame that has any, by frame index from 0.
+
+    Detection files may number their rows in the id column, so it is read only with `keep_ids`.
+    `confidence_range` is the pair of raw scores that stand for confidences 0 and 1.
+    """
+    from saytrack.runtime.detections import Detections
+
+    path = Path(path)
+    rows, lines = _read_table(path)
+
+    def require(valid: NDArray[np.bool_], column: int, problem: str) -> None:
+        if not valid.all():
+            row = np.flatnonzero(~valid)[lines[~valid].argmin()]
+            raise Error(f"{path}, line {lines[row]}: {problem.format(f'{rows[row, column]:g}')}")
+
+    require(_is_whole(rows[:, FRAME], 1), FRAME, "the frame is {}, but frames count 1, 2, 3")
+    require(rows[:, WIDTH] >= 0, WIDTH, "the width is {}; the columns are " + _LAYOUT)
+    require(rows[:, HEIGHT] >= 0, HEIGHT, "the height is {}; the columns are " + _LAYOUT)
+    if keep_ids:
+        require(_is_whole(rows[:, ID], 0), ID, "{} is no track ID; read the file as detections")
+
+    kept = (rows[:, WIDTH] > 0) & (rows[:, HEIGHT] > 0)
+    if rows.shape[1] <= CONFIDENCE or np.all(rows[:, CONFIDENCE] == -1):
+        confidences = np.ones(len(rows))
+    elif confidence_range is not None:
+        low, high = confidence_range
+        if not -math.inf < low < high < math.inf:
+            raise Error(f"the confidence range must rise, not go from {low:g} to {high:g}")
+        confidences = np.interp(rows[:, CONFIDENCE], confidence_range, (0, 1))
+    else:
+        confidences = rows[:, CONFIDENCE]
+        problem = "the confidence {} is outside 0..1; give the file's confidence range"
+        require((confidences >= 0) & (confidences <= 1), CONFIDENCE, problem)
+        kept &= confidences > 0  # ground truth flags the boxes to ignore with 0
+    if len(rows) and not kept.any():
+        raise Error(f"{path}: every row has an empty box or a 0 in column 7, which means ignore")
+
+    rows, confidences = rows[kept], confidences[kept]
+    boxes = np.hstack([rows[:, LEFT:WIDTH], rows[:, LEFT:WIDTH] + rows[:, WIDTH:CONFIDENCE]])
+    detections = {}
+    for frame, start, count in zip(
+        *np.unique(rows[:, FRAME].astype(int), return_index=True, return_counts=True), strict=True
+    ):
+        part = slice(start, start + count)
+        ids = rows[part, ID].astype(np.int64) if keep_ids else None
+        try:
+            detections[int(frame) - 1] = Detections(
+                boxes[part], confidences[part], [label] * count, ids
+            )
+        except Error as error:
+            raise Error(f"{path}, frame {frame}: {error}") from error
+    return detections
+
+
+def _is_whole(values: NDArray[np.float64], least: int) -> NDArray[np.bool_]:
+    return np.asarray((values % 1 == 0) & (values >= least) & (values <= _LARGEST_WHOLE_NUMBER))
+
+
+def _read_table(path: Path) -> tuple[NDArray[np.float64], NDArray[np.int64]]:
+    """The rows sorted by frame, and the line that each is on."""
+    try:
+        text = path.read_text(encoding="utf-8-sig", errors="replace")
+    except OSError as error:
+        raise Error(f"{path}: {error.strerror}") from error
+    if "\0" in text:
+        raise Error(f"{path} is not UTF-8 text; save it as CSV in UTF-8")
+
+    rows: list[list[float]] = []
+    lines: list[int] = []
+    has_header = has_title = False
+    for number, line in enumerate(text.split("\n"), start=1):
+        try:
+            cells = [] if line.lstrip().startswith("#") and rows else _split(line)
+            values = [_number(cell) for cell in cells]
+            if not cells:
+                continue
+            # A row with a typing mistake is still mostly numbers, and must not pass for a title.
+            if not rows and 2 * sum(map(math.isfinite, values)) <= len(values):
+                has_header |= _check_header(cells)
+                has_title = True
+                continue
+            _check_row(cells, values, len(rows[0]) if rows else len(values))
+        except (ValueError, csv.Error) as problem:
+            raise Error(f"{path}, line {number}: {problem}") from problem
+        rows.append(values)
+        lines.append(number)
+    if has_title and not has_header and not rows:
+        raise Error(f"{path} has no rows of {_LAYOUT}")
+
+    table = np.array(rows, dtype=np.float64) if rows else np.empty((0, _STANDARD_COLUMNS))
+    order = np.argsort(table[:, FRAME], kind="stable")
+    return table[order], np.array(lines, dtype=np.int64)[order]
+
+
+def _split(line: str) -> list[str]:
+    """The cells of a line, without the empty ones that spreadsheets leave at its end."""
+    line = line.rstrip()
+    separator = next((mark for mark in ";\t," if mark in line), None)
+    cells = next(csv.reader([line], delimiter=separator)) if separator else line.split()
+    while cells and not cells[-1].strip():
+        cells.pop()
+    return cells
+
+
+def _number(cell: str) -> float:
+    """NaN for text. A comma that is left inside a cell is a decimal mark."""
+    try:
+        return float(cell.replace(",", "."))
+    except ValueError:
+        return math.nan
+
+
+def _check_header(cells: list[str]) -> bool:
+    """Whether the line names the columns. Another order would be misread, and is refused."""
+    names = [re.sub(r"[^a-z0-9]", "", cell.casefold()) for cell in cells]
+    known = [column for column, name in enumerate(names) if name in _COLUMN_OF_NAME]
+    if len(known) < 3:
+        return False
+    for column in known:
+        expected = _COLUMN_OF_NAME[names[column]]
+        if expected != column and (expected is not None or column <= CONFIDENCE):
+            name = cells[column].strip()
+            raise ValueError(f"column {column + 1} is {name!r}, but the columns must be {_LAYOUT}")
+    return True
+
+
+def _check_row(cells: list[str], values: list[float], columns: int) -> None:
+    for column, value in enumerate(values):
+        if not math.isfinite(value):
+            raise ValueError(f"column {column + 1} is {cells[column][:40]!r}, not a number")
+    if len(values) <= HEIGHT:
+        raise ValueError(f"{len(values)} columns are too few for {_LAYOUT}")
+    if len(values) != columns:
+        raise ValueError(f"{len(values)} columns, but the first row has {columns}")
