@@ -5,6 +5,7 @@ import math
 import os
 import re
 from abc import ABC, abstractmethod
+from collections import deque
 from collections.abc import Generator, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
@@ -24,7 +25,7 @@ IMAGE_SUFFIXES = frozenset(
     {".bmp", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"}
 )
 # Containers round their length and may leave out the last packet's duration.
-_LENGTH_SLACK_SECONDS = 0.2
+_LENGTH_SLACK_SECONDS = 0.1
 
 Image = NDArray[np.uint8]
 
@@ -53,7 +54,7 @@ class Video(ABC):
         with closing(self._read()) as images:
             for image, _ in images:
                 return image.shape[1], image.shape[0]
-        raise Error(f"{self.path} has no frames")
+        raise Error(f"{self.path} is damaged or empty: it has no frames")
 
     def __iter__(self) -> Iterator[Frame]:
         with closing(self._read()) as images:
@@ -117,7 +118,7 @@ class _VideoFile(Video):
         with container:
             # FFmpeg's "tty" format would render any text file as a terminal screen.
             if not container.streams.video or container.format.name == "tty":
-                raise Error(f"{self.path} holds no video")
+                raise Error(f"{self.path} is damaged or not a video: it has no picture")
             yield container
 
     def _read(self) -> Generator[tuple[Image, float], None, None]:
@@ -153,6 +154,8 @@ def _decode_whole(container: InputContainer) -> Iterator[av.VideoFrame]:
     if stream.codec_context is None:
         raise _Damage("there is no decoder for its codec")
     end = longest_packet = 0.0
+    # AVI has no presentation times: its slots are shown in order, whatever B-frames they hold.
+    slots: deque[int | None] = deque()
     # All streams count, since the declared length is that of the longest: often the sound.
     for packet in container.demux():
         if packet.pts is not None and packet.time_base is not None:
@@ -162,7 +165,10 @@ def _decode_whole(container: InputContainer) -> Iterator[av.VideoFrame]:
         if packet.stream is stream:
             if packet.is_corrupt:
                 raise _Damage("the frame is cut short")
+            if container.format.name == "avi":
+                slots.append(packet.dts)
             for frame in stream.decode(packet):
+                frame.pts = slots.popleft() if slots else frame.pts
                 if frame.is_corrupt:
                     raise _Damage("the picture cannot be decoded in full")
                 yield frame
