@@ -4,6 +4,7 @@ import csv
 import math
 import os
 import re
+from itertools import takewhile
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -17,24 +18,23 @@ if TYPE_CHECKING:
 
 FRAME, ID, LEFT, TOP, WIDTH, HEIGHT, CONFIDENCE = range(7)
 _LAYOUT = "frame, id, left, top, width, height, confidence"
-_STANDARD_COLUMNS = 10
 _LARGEST_WHOLE_NUMBER = 2**31 - 1
 
-# Where each header name belongs. Names of another box format belong nowhere.
-_COLUMN_OF_NAME = {
-    name: column
-    for column, names in [
-        (FRAME, "frame frameid"),
-        (ID, "id trackid"),
-        (LEFT, "left bbleft x1 xmin"),
-        (TOP, "top bbtop y1 ymin"),
-        (WIDTH, "width bbwidth w"),
-        (HEIGHT, "height bbheight h"),
-        (CONFIDENCE, "confidence conf score"),
-        (None, "right bottom x2 y2 xmax ymax cx cy"),
-    ]
-    for name in names.split()
-}
+# What a header may call each column. Without names for left and top, x and y are taken for them.
+_COLUMN_NAMES = (
+    ("frame", "frameid"),
+    ("id", "trackid"),
+    ("left", "bbleft", "x1", "xmin", "x"),
+    ("top", "bbtop", "y1", "ymin", "y"),
+    ("width", "bbwidth", "w"),
+    ("height", "bbheight", "h"),
+    ("confidence", "conf", "score"),
+    ("x", "class"),
+    ("y", "visibility"),
+    ("z",),
+)
+_OTHER_BOX_NAMES = {"right", "bottom", "x2", "y2", "xmax", "ymax", "cx", "cy", "xcenter", "ycenter"}
+_KNOWN_NAMES = _OTHER_BOX_NAMES.union(*_COLUMN_NAMES)
 
 
 def read_mot_rows(path: str | os.PathLike[str]) -> NDArray[np.float64]:
@@ -120,34 +120,37 @@ def _read_table(path: Path) -> tuple[NDArray[np.float64], NDArray[np.int64]]:
 
     rows: list[list[float]] = []
     lines: list[int] = []
-    has_header = has_title = False
+    header: list[int] | None = None
+    has_title = False
     for number, line in enumerate(text.split("\n"), start=1):
         try:
             cells = [] if line.lstrip().startswith("#") and rows else _split(line)
             values = [_number(cell) for cell in cells]
             if not cells:
                 continue
-            # A row with a typing mistake is still mostly numbers, and must not pass for a title.
-            if not rows and 2 * sum(map(math.isfinite, values)) <= len(values):
-                has_header |= _check_header(cells)
+            # A row with a typing mistake still has four numbers, and must not pass for a title.
+            if not rows and sum(map(math.isfinite, values)) < min(4, len(values)):
+                header = _header_columns(cells) or header
                 has_title = True
                 continue
-            _check_row(cells, values, len(rows[0]) if rows else len(values))
+            present = range(len(cells))
+            columns = list(takewhile(present.__contains__, header or present))
+            _check_row(cells, values, columns, len(rows[0]) if rows else len(columns))
         except (ValueError, csv.Error) as problem:
             raise Error(f"{path}, line {number}: {problem}") from problem
-        rows.append(values)
+        rows.append([values[column] for column in columns])
         lines.append(number)
-    if has_title and not has_header and not rows:
+    if has_title and not header and not rows:
         raise Error(f"{path} has no rows of {_LAYOUT}")
 
-    table = np.array(rows, dtype=np.float64) if rows else np.empty((0, _STANDARD_COLUMNS))
+    table = np.array(rows, dtype=np.float64) if rows else np.empty((0, len(_COLUMN_NAMES)))
     order = np.argsort(table[:, FRAME], kind="stable")
     return table[order], np.array(lines, dtype=np.int64)[order]
 
 
 def _split(line: str) -> list[str]:
     """The cells of a line, without the empty ones that spreadsheets leave at its end."""
-    line = line.rstrip()
+    line = re.sub(r",\s+", ",", line.rstrip())  # a tab after a comma only aligns the columns
     separator = next((mark for mark in ";\t," if mark in line), None)
     cells = next(csv.reader([line], delimiter=separator)) if separator else line.split()
     while cells and not cells[-1].strip():
@@ -163,25 +166,30 @@ def _number(cell: str) -> float:
         return math.nan
 
 
-def _check_header(cells: list[str]) -> bool:
-    """Whether the line names the columns. Another order would be misread, and is refused."""
+def _header_columns(cells: list[str]) -> list[int] | None:
+    """Where the standard columns are, if the line names them. Any others are skipped."""
     names = [re.sub(r"[^a-z0-9]", "", cell.casefold()) for cell in cells]
-    known = [column for column, name in enumerate(names) if name in _COLUMN_OF_NAME]
-    if len(known) < 3:
-        return False
-    for column in known:
-        expected = _COLUMN_OF_NAME[names[column]]
-        if expected != column and (expected is not None or column <= CONFIDENCE):
-            name = cells[column].strip()
-            raise ValueError(f"column {column + 1} is {name!r}, but the columns must be {_LAYOUT}")
-    return True
+    if len(_KNOWN_NAMES.intersection(names)) < 3:
+        return None
+    columns: list[int] = []
+    for usual, aliases in enumerate(_COLUMN_NAMES):
+        found = [names.index(alias) for alias in aliases if alias in names]
+        if usual <= CONFIDENCE and usual < len(names) and names[usual] not in _KNOWN_NAMES:
+            found.append(usual)  # an unfamiliar name in the usual place
+        found = [column for column in found if column not in columns]
+        if not found and usual <= HEIGHT:
+            raise ValueError(f"the header has no {aliases[0]} column; the columns are {_LAYOUT}")
+        if not found:
+            break
+        columns.append(found[0])
+    return columns
 
 
-def _check_row(cells: list[str], values: list[float], columns: int) -> None:
-    for column, value in enumerate(values):
-        if not math.isfinite(value):
+def _check_row(cells: list[str], values: list[float], columns: list[int], expected: int) -> None:
+    for column in columns:
+        if not math.isfinite(values[column]):
             raise ValueError(f"column {column + 1} is {cells[column][:40]!r}, not a number")
-    if len(values) <= HEIGHT:
-        raise ValueError(f"{len(values)} columns are too few for {_LAYOUT}")
-    if len(values) != columns:
-        raise ValueError(f"{len(values)} columns, but the first row has {columns}")
+    if len(columns) <= HEIGHT:
+        raise ValueError(f"{len(cells)} columns are too few for {_LAYOUT}")
+    if len(columns) != expected:
+        raise ValueError(f"{len(columns)} columns, but the first row has {expected}")
