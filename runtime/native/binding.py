@@ -1,0 +1,280 @@
+"""The only file that touches the C library. Every array it returns is a copy."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from saytrack.runtime.engines import Floats, Pixels, Size
+from saytrack.runtime.errors import Error
+from saytrack.runtime.native._library import ffi, lib
+
+MAX_PROMPTS: int = lib.ST_MAX_PROMPTS
+MAX_TRACKS: int = lib.ST_MAX_TRACKS
+MAX_SIDE: int = lib.ST_MAX_SIDE
+NEEDS = {"colour": lib.ST_NEEDS_COLOUR, "motion": lib.ST_NEEDS_MOTION}
+PIXEL_FORMATS = {"bgr": lib.ST_BGR, "rgb": lib.ST_RGB, "bgrx": lib.ST_BGRX, "rgbx": lib.ST_RGBX}
+TRACK_ROW = np.dtype(  # st_track
+    [
+        ("id", "i8"),
+        ("box", "f4", 4),
+        ("velocity", "f4", 2),
+        ("confidence", "f4"),
+        ("age", "f4"),
+        ("label", "i4"),
+        ("detection_index", "i4"),
+    ],
+    align=True,
+)
+_TRACK_TOKENS = (lib.ST_TRACK_TOKENS, lib.ST_FEATURES)
+_FRAME_TOKENS = (lib.ST_FRAME_TOKENS, lib.ST_FEATURES)
+_FLOATS, _INT64S, _INT32S = ffi.typeof("float[]"), ffi.typeof("int64_t[]"), ffi.typeof("int32_t[]")
+
+Labels = NDArray[np.int32]
+Tokens = tuple[Floats, Labels, Floats]  # track features, labels, frame features
+Confidence = tuple[float, float, float]  # low, high, birth
+
+
+@dataclass(frozen=True)
+class Detector:
+    run: Callable[[Pixels], tuple[Floats, Floats]]
+    input_size: Size
+    queries: int
+    labels: Sequence[int]  # the number of each of its classes
+    confidence: Confidence
+
+
+def _check(status: int, subject: str = "") -> None:
+    if status != lib.ST_OK:
+        raise Error(subject + ffi.string(lib.st_status_text(status)).decode())
+
+
+def _copy(pointer: Any, dtype: Any, *shape: int) -> NDArray[Any]:
+    """A read-only copy of C memory."""
+    return np.ndarray(
+        shape, dtype, ffi.buffer(pointer, math.prod(shape) * np.dtype(dtype).itemsize)[:]
+    )
+
+
+def _describe(target: Any, image: object, pixel_format: str) -> Pixels:
+    """Points an st_image at an array, and returns the array that must outlive its use."""
+    channels = len(pixel_format)
+    if not isinstance(image, np.ndarray):
+        raise Error(f"an image must be a NumPy array, not {type(image).__name__}")
+    if image.dtype != np.uint8 or image.ndim != 3 or image.shape[2] != channels:
+        raise Error(
+            f"a {pixel_format.upper()} image must be uint8 with shape (height, width, {channels}),"
+            f" not {image.dtype} with shape {image.shape}"
+        )
+    height, width = image.shape[:2]
+    _check(
+        lib.ST_OK if 0 < min(width, height) <= max(width, height) <= MAX_SIDE else lib.ST_ERROR_SIZE
+    )
+    if image.strides[1:] != (channels, 1) or image.strides[0] < width * channels:
+        image = image.copy()
+    target.pixels = ffi.cast("uint8_t *", image.ctypes.data)
+    target.width, target.height, target.stride = width, height, image.strides[0]
+    target.format = PIXEL_FORMATS[pixel_format]
+    return image
+
+
+class CheckedDetections:
+    """An st_detections over contiguous arrays that do not change afterwards."""
+
+    __slots__ = ("_buffers", "fields")
+
+    def __init__(self, boxes: Floats, confidences: Floats, ids: NDArray[np.int64] | None) -> None:
+        self._buffers = corners, sureness, numbers = (
+            ffi.from_buffer(_FLOATS, boxes),
+            ffi.from_buffer(_FLOATS, confidences),
+            ffi.NULL if ids is None else ffi.from_buffer(_INT64S, ids),
+        )
+        self.fields = (len(boxes), corners, sureness, ffi.NULL, numbers)
+        faulty = ffi.new("int32_t *")
+        if status := lib.st_check_detections(ffi.new("st_detections *", self.fields), faulty):
+            at = faulty[0]
+            subject = f"detection {at} (box {boxes[at].tolist()}, confidence {confidences[at]:g}): "
+            _check(status, subject if at >= 0 else "")
+
+
+class _Callbacks:
+    """What the C loop calls back into. It is apart from `Loop`, so that no cycle delays freeing."""
+
+    def __init__(self) -> None:
+        self.detect: Callable[[], None] | None = None
+        self.score: Callable[[Floats, Labels, Floats], Floats] | None = None
+        self.failure: BaseException | None = None
+
+
+def _keep_failure(kind: object, failure: BaseException, traceback: Any) -> None:
+    """An exception, Ctrl-C included, cannot cross C: `Loop.step` raises it afterwards."""
+    ffi.from_handle(traceback.tb_frame.f_locals["context"]).failure = failure
+
+
+def _read_tokens(tokens: Any) -> Tokens:
+    return (
+        _copy(tokens.track_features, np.float32, tokens.count, *_TRACK_TOKENS),
+        _copy(tokens.labels, np.int32, tokens.count),
+        _copy(tokens.frame_features, np.float32, *_FRAME_TOKENS),
+    )
+
+
+def detect_callback(context: Any) -> int:
+    ffi.from_handle(context).detect()
+    return 0
+
+
+def score_callback(context: Any, tokens: Any, logits: Any) -> int:
+    scored = np.ascontiguousarray(ffi.from_handle(context).score(*_read_tokens(tokens)), np.float32)
+    ffi.memmove(logits, scored, scored.nbytes)
+    return 0
+
+
+for _callback in (detect_callback, score_callback):
+    ffi.def_extern(error=1, onerror=_keep_failure)(_callback)
+
+
+class Loop:
+    """One st_loop. `options` replaces fields of `st_default_options`."""
+
+    def __init__(self, options: Mapping[str, Any] | None = None) -> None:
+        settings = lib.st_default_options()
+        for name, value in (options or {}).items():
+            setattr(settings, name, value)
+        self._loop = ffi.gc(lib.st_create(ffi.addressof(settings)), lib.st_destroy)
+        if not self._loop:
+            raise MemoryError("no memory for a frame loop")
+        self._result = lib.st_get_result(self._loop)
+        self._frame = ffi.new("st_frame *")
+        self._image = self._frame.image
+        self._detections = ffi.new("st_detections *")
+        self._callbacks = _Callbacks()
+        self._context = ffi.new_handle(self._callbacks)
+        table = {
+            "context": self._context,
+            "detect": lib.detect_callback,
+            "score": lib.score_callback,
+        }
+        self._engines = ffi.new("st_engines *", table)
+
+    def reset(self) -> None:
+        lib.st_reset(self._loop)
+
+    def set_detector(self, detector: Detector) -> None:
+        width, height = detector.input_size
+        image = np.empty((height, width, 3), np.uint8)
+        logits = np.empty((detector.queries, len(detector.labels) + 1), np.float32)
+        boxes = np.empty((detector.queries, 4), np.float32)
+
+        def detect() -> None:
+            logits[:], boxes[:] = detector.run(image)
+
+        self._callbacks.detect = detect
+        engines = self._engines
+        engines.input_width, engines.input_height = width, height
+        engines.queries, engines.classes = detector.queries, len(detector.labels)
+        engines.labels = self._detector_labels = ffi.new(_INT32S, detector.labels)
+        engines.confidence = detector.confidence
+        engines.input = ffi.from_buffer("uint8_t[]", image)
+        engines.logits, engines.boxes = (ffi.from_buffer(_FLOATS, each) for each in (logits, boxes))
+
+    def set_prompts(
+        self,
+        score: Callable[[Floats, Labels, Floats], Floats] | None,
+        needs: Sequence[frozenset[str]],
+        previous: Sequence[int],
+        threshold: float,
+    ) -> None:
+        """`score` turns tokens into logits [tracks, len(needs)]."""
+        bits = [sum(NEEDS[name] for name in each) for each in needs]
+        _check(lib.st_set_prompts(self._loop, len(bits), bits, list(previous), threshold))
+        self._callbacks.score = score
+
+    def step(
+        self,
+        time: float,
+        image: object,
+        pixel_format: str,
+        frame_size: Size,
+        camera_motion: Floats | None = None,
+        detections: CheckedDetections | None = None,
+        labels: Sequence[int] = (),
+    ) -> NDArray[np.void]:
+        """Runs a frame and returns its `TRACK_ROW`s. `frame_size` stands in for a missing image."""
+        frame, target = self._frame, self._image
+        frame.time = time
+        frame.camera_motion = (
+            ffi.NULL if camera_motion is None else ffi.from_buffer(_FLOATS, camera_motion)
+        )
+        if image is None:
+            target.pixels = ffi.NULL
+            target.width, target.height = frame_size
+        else:
+            image = _describe(target, image, pixel_format)
+        supplied = ffi.NULL
+        if detections is not None:
+            supplied = self._detections
+            supplied[0] = detections.fields
+            supplied.labels = numbers = ffi.new(_INT32S, labels)  # noqa: F841 (it owns the memory)
+        if status := lib.st_step(self._loop, self._engines, frame, supplied):
+            failure, self._callbacks.failure = self._callbacks.failure, None
+            if failure is not None:
+                raise failure
+            _check(status, f"at {time:g} s: ")
+        result = self._result
+        return np.frombuffer(
+            ffi.buffer(result.tracks, result.count * TRACK_ROW.itemsize)[:], TRACK_ROW
+        )
+
+    def scores(self) -> tuple[Floats, NDArray[np.bool_]]:
+        """The last frame's scores and matches, each [tracks, sentences]."""
+        result = self._result
+        shape = result.count, result.prompts
+        return _copy(result.scores, np.float32, *shape), _copy(result.matches, np.bool_, *shape)
+
+    def tokens(self) -> Tokens:
+        tokens = ffi.new("st_tokens *")
+        _check(lib.st_read_tokens(self._loop, tokens))
+        return _read_tokens(tokens)
+
+
+def resize(image: Pixels, size: Size, pixel_format: str = "bgr") -> Pixels:
+    """The loop's preprocessing alone: an image stretched to `size`, as RGB."""
+    source, rgb = ffi.new("st_image *"), np.empty((size[1], size[0], 3), np.uint8)
+    image, loop = _describe(source, image, pixel_format), Loop()
+    _check(lib.st_resize(loop._loop, source, ffi.from_buffer("uint8_t[]", rgb), *size))
+    return rgb
+
+
+def decode(
+    logits: Floats, boxes: Floats, frame_size: Size, floor: float
+) -> tuple[Floats, Floats, Labels]:
+    """The loop's box decoding alone: corners, confidences from `floor` up, and labels; surest first."""
+    if logits.ndim != 2 or boxes.shape != (len(logits), 4):
+        raise Error(f"logits {logits.shape} and boxes {boxes.shape} are not one detector's output")
+    raw = [
+        ffi.from_buffer(_FLOATS, np.ascontiguousarray(each, np.float32)) for each in (logits, boxes)
+    ]
+    table = {
+        "queries": len(logits),
+        "classes": logits.shape[1] - 1,
+        "logits": raw[0],
+        "boxes": raw[1],
+    }
+    detector = ffi.new("st_engines *", {**table, "confidence": {"low": floor}})
+    found, loop = ffi.new("st_detections *"), Loop()
+    _check(lib.st_decode(loop._loop, detector, *frame_size, found))
+    return (
+        _copy(found.boxes, np.float32, found.count, 4),
+        _copy(found.confidences, np.float32, found.count),
+        _copy(found.labels, np.int32, found.count),
+    )
+
+
+def nearest_size(sizes: Sequence[Size], frame_size: Size) -> Size:
+    """The input size whose shape is closest to the frame's."""
+    width, height = frame_size
+    return min(sizes, key=lambda size: abs(math.log(size[0] * height / (size[1] * width))))

@@ -1,0 +1,216 @@
+"""`Tracker`: the Python face of the C frame loop, for one camera."""
+
+import os
+import threading
+from collections.abc import Iterable
+from numbers import Real
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from saytrack.runtime.bundle import Bundle
+from saytrack.runtime.detections import Detections, numbers
+from saytrack.runtime.engines import Floats, Pixels, Size
+from saytrack.runtime.errors import Error
+from saytrack.runtime.labels import LabelTable
+from saytrack.runtime.native.binding import (
+    MAX_SIDE,
+    MAX_TRACKS,
+    PIXEL_FORMATS,
+    Detector,
+    Labels,
+    Loop,
+    nearest_size,
+)
+from saytrack.runtime.prompts import clean_sentences, encode_prompts
+from saytrack.runtime.result import Result
+
+_NO_SCORES: Floats = np.ndarray((MAX_TRACKS, 0), np.float32, b"")
+_NO_MATCHES = np.ndarray(_NO_SCORES.shape, np.bool_, b"")
+
+
+def _checked_size(size: object) -> Size:
+    sides = list(size) if isinstance(size, Iterable) else []
+    if len(sides) != 2 or not all(
+        isinstance(side, Real) and side in range(1, MAX_SIDE + 1) for side in sides
+    ):
+        raise Error(f"frame_size must be (width, height), each from 1 to {MAX_SIDE}, not {size!r}")
+    return int(sides[0]), int(sides[1])
+
+
+class Tracker:
+    """Tracks everything in view, and scores each track against each sentence in `prompts`.
+
+    The bundle is loaded when a sentence or the detector first needs it, so a plain tracker of the
+    caller's own detections needs none. Calls from several threads take turns.
+    """
+
+    def __init__(
+        self,
+        prompts: Iterable[str] = (),
+        *,
+        bundle: Bundle | str | os.PathLike[str] | None = None,
+        frame_size: Size | None = None,
+        pixel_format: str = "bgr",
+        threshold: float | None = None,
+    ) -> None:
+        self._pixel_format = str(pixel_format).lower()
+        if self._pixel_format not in PIXEL_FORMATS:
+            raise Error(
+                f"pixel_format must be one of {', '.join(PIXEL_FORMATS)}, not {pixel_format!r}"
+            )
+        if threshold is not None and not (
+            isinstance(threshold, Real) and 0 < np.float32(threshold) < 1
+        ):
+            raise Error(f"threshold must be between 0 and 1, not {threshold!r}")
+        if not isinstance(bundle, Bundle | str | os.PathLike | None):
+            raise Error(f"bundle must be a path or a saytrack.Bundle, not {type(bundle).__name__}")
+        self._threshold = threshold
+        self._frame_size = (0, 0) if frame_size is None else _checked_size(frame_size)
+        sentences = clean_sentences(prompts)
+        self._bundle = Bundle(bundle) if isinstance(bundle, str | os.PathLike) else bundle
+        self._lock = threading.Lock()
+        self._loop: Loop | None = Loop()
+        self._labels = LabelTable()
+        self._detector_shape: tuple[int, ...] | None = None
+        self._frames = 0
+        self._prompts: tuple[str, ...] = ()
+        self.prompts = sentences
+
+    @property
+    def bundle(self) -> Bundle:
+        if self._bundle is None:
+            self._bundle = Bundle()
+        return self._bundle
+
+    @property
+    def prompts(self) -> tuple[str, ...]:
+        """Set it between frames, and IDs stay. If one sentence is refused, the old set stays."""
+        return self._prompts
+
+    @prompts.setter
+    def prompts(self, prompts: Iterable[str]) -> None:
+        sentences = clean_sentences(prompts)
+        if not sentences:
+            with self._lock:
+                self._open_loop().set_prompts(None, [], [], 0.5)
+                self._prompts = ()
+            return
+        bundle, labels = self.bundle, self._labels
+        wanted, engines = encode_prompts(bundle, sentences), bundle.engines
+
+        def score(track_features: Floats, numbers: Labels, frame_features: Floats) -> Floats:
+            classes = labels.class_tokens(bundle, numbers)
+            return engines.score(track_features, classes, frame_features, wanted.encoded)
+
+        threshold = float(self._threshold or bundle.manifest.card["threshold"])
+        with self._lock:
+            places = {sentence: place for place, sentence in enumerate(self._prompts)}
+            previous = [places.get(sentence, -1) for sentence in sentences]
+            self._open_loop().set_prompts(score, wanted.needs, previous, threshold)
+            self._prompts = sentences
+
+    def needs(self, sentence: str) -> frozenset[str]:
+        """The evidence a sentence depends on, out of "colour" (an image) and "motion" (history)."""
+        return encode_prompts(self.bundle, clean_sentences([sentence])).needs[0]
+
+    def step(
+        self,
+        image: Pixels | None,
+        time: float,
+        detections: Detections | None = None,
+        *,
+        camera_motion: ArrayLike | None = None,
+    ) -> Result:
+        """Track one frame: uint8 [height, width, channels], captured at `time` seconds.
+
+        With `detections` the detector does not run, and the image may be None. `camera_motion` is a
+        2x3 transform from the last frame's pixels to this one's; without it the image is measured.
+        A frame that is refused changes nothing.
+        """
+        if type(time) is not float:
+            if not isinstance(time, Real):
+                raise Error(f"time must be a number of seconds, not {type(time).__name__}")
+            time = float(time)
+        motion = None if camera_motion is None else numbers(camera_motion, "camera_motion")
+        if motion is not None and motion.shape != (2, 3):
+            raise Error(f"camera_motion must have shape (2, 3), not {motion.shape}")
+        with self._lock:
+            loop, labels = self._open_loop(), self._labels
+            if detections is None:
+                self._prepare_detector(loop, image)
+                rows = loop.step(time, image, self._pixel_format, self._frame_size, motion)
+            elif isinstance(detections, Detections):
+                known = labels.numbers(detections.labels)
+                rows = loop.step(
+                    time,
+                    image,
+                    self._pixel_format,
+                    self._frame_size,
+                    motion,
+                    detections.checked,
+                    known,
+                )
+            else:
+                raise Error(
+                    f"detections must be saytrack.Detections, not {type(detections).__name__}"
+                )
+            count = len(rows)
+            scores, matches = (
+                loop.scores() if self._prompts else (_NO_SCORES[:count], _NO_MATCHES[:count])
+            )
+            self._frames += 1
+            return Result(
+                self._frames - 1, time, self._prompts, rows, labels.names, scores, matches
+            )
+
+    def tokens(self) -> tuple[Floats, Floats, Floats]:
+        """What the head sees of the last frame: track features, class tokens and frame features."""
+        with self._lock:
+            track_features, labels, frame_features = self._open_loop().tokens()
+            classes = self._labels.class_tokens(self.bundle, labels)
+        return track_features, classes.reshape(-1, self.bundle.manifest.head_width), frame_features
+
+    def reset(self) -> None:
+        """Forget the tracks, the clock and the frame count. No ID is used again."""
+        with self._lock:
+            self._open_loop().reset()
+            self._frames = 0
+
+    def close(self) -> None:
+        """Free the loop, and the bundle unless it is shared."""
+        with self._lock:
+            self._loop = self._bundle = None
+
+    def __enter__(self) -> "Tracker":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def _open_loop(self) -> Loop:
+        if self._loop is None:
+            raise Error("this tracker is closed")
+        return self._loop
+
+    def _prepare_detector(self, loop: Loop, image: Pixels | None) -> None:
+        """Picks the input size for this shape of frame. The loop itself refuses a bad image."""
+        if (
+            not isinstance(image, np.ndarray)
+            or image.ndim != 3
+            or not image.size
+            or image.shape == self._detector_shape
+        ):
+            return
+        manifest = self.bundle.manifest
+        confidence = manifest.confidence
+        loop.set_detector(
+            Detector(
+                run=self.bundle.engines.detect,
+                input_size=nearest_size(manifest.input_sizes, (image.shape[1], image.shape[0])),
+                queries=manifest.queries,
+                labels=self._labels.numbers(manifest.labels),
+                confidence=(confidence.low, confidence.high, confidence.birth),
+            )
+        )
+        self._detector_shape = image.shape
