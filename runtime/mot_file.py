@@ -6,15 +6,12 @@ import os
 import re
 from itertools import takewhile
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
+from saytrack.runtime.detections import Detections
 from saytrack.runtime.errors import Error
-
-if TYPE_CHECKING:
-    from saytrack.runtime.detections import Detections
 
 FRAME, ID, LEFT, TOP, WIDTH, HEIGHT, CONFIDENCE = range(7)
 _LAYOUT = "frame, id, left, top, width, height, confidence"
@@ -50,14 +47,12 @@ def read_detections(
     label: str = "person",
     keep_ids: bool = False,
     confidence_range: tuple[float, float] | None = None,
-) -> "dict[int, Detections]":
+) -> dict[int, Detections]:
     """The detections of each frame that has any, by frame index from 0.
 
     Detection files may number their rows in the id column, so it is read only with `keep_ids`.
     `confidence_range` is the pair of raw scores that stand for confidences 0 and 1.
     """
-    from saytrack.runtime.detections import Detections
-
     path = Path(path)
     rows, lines = _read_table(path)
 

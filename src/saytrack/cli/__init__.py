@@ -1,1 +1,68 @@
-"""The command line."""
+"""The command line.
+
+A subcommand is a module with `add_arguments(parser)` and `run(arguments)`. It imports anything
+heavy or optional inside `run`, so that help is quick and a plain install can track.
+"""
+
+import argparse
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from importlib import import_module, metadata
+from typing import NoReturn
+
+from saytrack.runtime.errors import Error, run_command
+
+# command: (module, summary)
+_COMMANDS = {
+    "track": ("track", "track what sentences describe in a video"),
+    "eval": ("evaluate", "score tracking on Refer-KITTI or MOTChallenge"),
+    "train": ("train", "train the head that matches sentences to tracks"),
+}
+_MODULES_OF_EXTRA = {
+    "export": ("onnx", "safetensors", "timm", "torch", "torchvision", "transformers"),
+    "eval": ("scipy", "trackeval"),
+    "cuda": ("cupy", "tensorrt"),
+    "rtx": ("tensorrt_rtx",),
+}
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: {message} (see {self.prog} --help)\n")
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run `saytrack` and return its exit status."""
+    words = list(sys.argv[1:] if argv is None else argv)
+    parser = _Parser(prog="saytrack", description="Say what to track and get stable IDs for it.")
+    parser.add_argument("--version", action="version", version=metadata.version("saytrack"))
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
+    for name, (_, summary) in _COMMANDS.items():
+        commands.add_parser(name, help=summary, description=summary.capitalize() + ".")
+    name = parser.parse_args(words[:1]).command
+    return run_command("saytrack", lambda: _run(name, commands.choices[name], words[1:]))
+
+
+def _run(name: str, parser: argparse.ArgumentParser, words: list[str]) -> None:
+    # A service manager's stop request unwinds like Ctrl-C, which closes the files.
+    previous_handler = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        command = import_module(f"{__name__}.{_COMMANDS[name][0]}")
+        command.add_arguments(parser)
+        # Sentences may follow options, which plain parsing refuses.
+        parse = parser.parse_intermixed_args if name == "track" else parser.parse_args
+        command.run(parse(words))
+    except ModuleNotFoundError as error:
+        extras = [extra for extra, modules in _MODULES_OF_EXTRA.items() if error.name in modules]
+        if not extras:
+            raise
+        extra = "train" if name == "train" else extras[0]
+        raise Error(f"{error.name} is not installed: pip install 'saytrack[{extra}]'") from error
+    except BrokenPipeError:
+        # The reader, such as `head`, has enough. Python would complain again as it flushed stdout.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(128 + signal.SIGPIPE)
+    finally:
+        signal.signal(signal.SIGTERM, previous_handler)
