@@ -1,0 +1,100 @@
+"""A built bundle, ready to run. Several trackers and threads may share one."""
+
+import json
+import os
+import platform
+import threading
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+from platformdirs import user_cache_path
+from tokenizers import Tokenizer
+
+from saytrack.runtime.device import has_nvidia_gpu
+from saytrack.runtime.engines import Engines, Floats
+from saytrack.runtime.errors import Error
+from saytrack.runtime.gate import Reference, run_gate
+from saytrack.runtime.manifest import (
+    BUILD_COMMAND,
+    ONNX_RUNTIME_TARGETS,
+    RTX_TARGETS,
+    Manifest,
+    read_manifest,
+)
+from saytrack.runtime.onnx_engines import Graph, OnnxEngines
+
+
+def cache_path() -> Path:
+    return Path(os.environ.get("SAYTRACK_CACHE") or user_cache_path("saytrack"))
+
+
+def default_target() -> str:
+    return "cuda" if has_nvidia_gpu() else "cpu"
+
+
+def default_bundle_path(target: str | None = None, preset: str = "road") -> Path:
+    """Where a build with no `-o` goes. With no arguments: the bundle that this device uses."""
+    return cache_path() / "bundles" / f"{preset}-{target or default_target()}"
+
+
+def open_engines(folder: Path, manifest: Manifest) -> Engines:
+    if manifest.target in ONNX_RUNTIME_TARGETS:
+        return OnnxEngines(folder)
+    from saytrack.runtime.tensorrt_engines import TensorRtEngines
+
+    return TensorRtEngines(
+        folder / "detector.engine",
+        folder / "encoder.engine",
+        folder / "scorer.engine",
+        input_sizes=manifest.input_sizes,
+        heads=manifest.head_heads,
+        rtx=manifest.target in RTX_TARGETS,
+    )
+
+
+class Bundle:
+    """The bundle in a folder, or with no path the default one for this device.
+
+    Every file is checked against its checksum here. Networks are loaded when first used.
+    """
+
+    def __init__(self, path: str | os.PathLike[str] | None = None) -> None:
+        self.path = (default_bundle_path() if path is None else Path(path)).absolute()
+        if not self.path.exists():
+            command = BUILD_COMMAND if path is None else f"{BUILD_COMMAND} -o {self.path}"
+            raise Error(f"there is no bundle at {self.path}; build it: {command}")
+        self.manifest = read_manifest(self.path)
+        self.tokenizer = Tokenizer.from_file(str(self.path / "tokenizer.json"))
+        self._text = Graph(self.path / "text.onnx", mapped=True)
+        self._lock = threading.Lock()
+        self._engines: Engines | None = None
+
+    def __repr__(self) -> str:
+        return f"Bundle({str(self.path)!r})"
+
+    @property
+    def engines(self) -> Engines:
+        with self._lock:
+            if self._engines is None:
+                engines = open_engines(self.path, self.manifest)
+                if self.manifest.target in RTX_TARGETS:
+                    self._gate_once(engines)
+                self._engines = engines
+            return self._engines
+
+    def encode_text(self, input_ids: NDArray[np.integer], word_mask: Floats) -> dict[str, Floats]:
+        """Word pieces and their mask, both [S, L] -> the fields of `models.head.Prompts`."""
+        return self._text(
+            input_ids=np.asarray(input_ids, np.int64), word_mask=np.asarray(word_mask, np.float32)
+        )
+
+    def _gate_once(self, engines: Engines) -> None:
+        """Engines built with no GPU have never run. A pass is kept in this machine's cache."""
+        record = cache_path() / "gates" / f"{platform.node()}-{self.manifest.checksum}.json"
+        if not record.exists():
+            measures = run_gate(engines, Reference.load(self.path), self.manifest.confidence)
+            with suppress(OSError):  # with a read-only cache, the gate runs on every load
+                record.parent.mkdir(parents=True, exist_ok=True)
+                record.write_text(json.dumps(measures))

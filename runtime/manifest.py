@@ -1,0 +1,118 @@
+"""A bundle's `manifest.json`: what the folder holds, and the checksums that prove it whole."""
+
+import hashlib
+import json
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from saytrack.runtime.engines import Size
+from saytrack.runtime.errors import Error
+
+MANIFEST = "manifest.json"
+FORMAT_KEY = "saytrack_bundle"
+FORMAT = 1
+BUILD_COMMAND = "python -m export build-engine"
+
+ONNX_RUNTIME_TARGETS = ("cpu", "onnx")
+RTX_TARGETS = ("rtx-sm75", "rtx-sm86")
+TARGETS = (*ONNX_RUNTIME_TARGETS, "cuda", *RTX_TARGETS)
+
+MAX_TRACKS = 256  # in one call of a graph; back ends split longer lists
+MAX_SENTENCES = 128
+MAX_WORDS = 32  # word pieces, with the tokenizer's two markers
+
+
+@dataclass(frozen=True)
+class Confidence:
+    """The detector's own thresholds on 1 - P(no object)."""
+
+    low: float
+    high: float
+    birth: float
+
+
+@dataclass(frozen=True)
+class Source:
+    """A model that is packed in the bundle."""
+
+    role: str
+    name: str
+    terms: str
+
+
+@dataclass(frozen=True)
+class Manifest:
+    preset: str
+    target: str
+    precision: str
+    labels: tuple[str, ...]
+    input_sizes: tuple[Size, ...]  # in the order of a TensorRT engine's profiles
+    queries: int
+    confidence: Confidence
+    backbone: str  # a fingerprint of the detector's backbone, which INT8 ranges belong to
+    head_width: int
+    head_heads: int
+    card: dict[str, Any]  # the head's `terms`, `vocabulary` and `threshold`
+    sources: tuple[Source, ...]
+    tensorrt: str | None = None  # the version that built the engines
+    accuracy: dict[str, dict[str, float]] = field(default_factory=dict)  # by back end that ran
+    files: dict[str, str] = field(default_factory=dict)  # name -> SHA-256
+
+    @property
+    def checksum(self) -> str:
+        return _content_checksum(asdict(self))
+
+
+def _content_checksum(content: dict[str, Any]) -> str:
+    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
+
+
+def _file_checksum(path: Path) -> str:
+    digest = hashlib.sha256()
+    with path.open("rb") as file:
+        while block := file.read(1 << 20):
+            digest.update(block)
+    return digest.hexdigest()
+
+
+def write_manifest(folder: Path, manifest: Manifest) -> None:
+    """Write the manifest, with the checksums of the files that are now in the folder."""
+    paths = sorted(path for path in folder.iterdir() if path.name != MANIFEST)
+    manifest = replace(manifest, files={path.name: _file_checksum(path) for path in paths})
+    content = {FORMAT_KEY: FORMAT, "checksum": manifest.checksum, **asdict(manifest)}
+    (folder / MANIFEST).write_text(json.dumps(content, indent=1) + "\n")
+
+
+def read_manifest(folder: Path) -> Manifest:
+    """The manifest of a bundle, once it and every file have matched their checksums."""
+
+    def unusable(cause: str) -> Error:
+        return Error(f"the bundle {folder} {cause}; rebuild it: {BUILD_COMMAND} -o {folder}")
+
+    if not (folder / MANIFEST).is_file():
+        raise Error(f"{folder} is not a bundle: it has no {MANIFEST}")
+    try:
+        content = json.loads((folder / MANIFEST).read_bytes())
+        version = content[FORMAT_KEY]
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise unusable(f"is damaged: {MANIFEST} is unreadable") from error
+    if version != FORMAT:
+        raise unusable(f"has format {version!r}, and this saytrack reads format {FORMAT}")
+    del content[FORMAT_KEY]
+    if content.pop("checksum", None) != _content_checksum(content):
+        raise unusable(f"is damaged: {MANIFEST} does not match its checksum")
+    for name, checksum in content["files"].items():
+        try:
+            found = _file_checksum(folder / name)
+        except OSError as error:
+            raise unusable(f"is damaged: cannot read {name} ({error.strerror})") from error
+        if found != checksum:
+            raise unusable(f"is damaged: {name} does not match its checksum")
+    content.update(
+        labels=tuple(content["labels"]),
+        input_sizes=tuple(map(tuple, content["input_sizes"])),
+        confidence=Confidence(**content["confidence"]),
+        sources=tuple(Source(**source) for source in content["sources"]),
+    )
+    return Manifest(**content)

@@ -1,0 +1,88 @@
+"""The ONNX Runtime back end, on the CPU."""
+
+import os
+import threading
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnxruntime
+from numpy.typing import NDArray
+
+from saytrack.runtime.engines import EncodedPrompts, Floats, Pixels
+from saytrack.runtime.errors import Error
+from saytrack.runtime.manifest import MAX_TRACKS
+
+MAX_THREADS = 8  # DETR at these sizes has too little work in a layer for more
+
+
+class Graph:
+    """One ONNX file, loaded by its first call. Any thread may call it."""
+
+    def __init__(self, path: Path, *, parallel: bool = False, mapped: bool = False) -> None:
+        """A `mapped` graph reads its weights from their file and keeps no copy of them."""
+        self._path = path
+        self._options = onnxruntime.SessionOptions()
+        self._options.log_severity_level = 3
+        # Left to itself, ONNX Runtime counts the machine's cores and not this process's share.
+        cores = min(len(os.sched_getaffinity(0)), MAX_THREADS)
+        self._options.intra_op_num_threads = cores if parallel else 1
+        # Workers may spin between the layers of a run, but not against the video decoder after it.
+        self._options.add_session_config_entry("session.force_spinning_stop", "1")
+        if mapped:
+            self._options.add_session_config_entry("session.disable_prepacking", "1")
+            self._options.enable_cpu_mem_arena = False
+        self._lock = threading.Lock()
+        self._session: onnxruntime.InferenceSession | None = None
+
+    def __call__(self, **tensors: NDArray[Any]) -> dict[str, Floats]:
+        """Run on those of the named tensors that the graph takes."""
+        with self._lock:
+            if self._session is None:
+                self._load()
+        assert self._session is not None
+        results = self._session.run(None, {name: tensors[name] for name in self._inputs})
+        return dict(zip(self._outputs, results, strict=True))
+
+    def _load(self) -> None:
+        try:
+            session = onnxruntime.InferenceSession(
+                self._path, self._options, providers=["CPUExecutionProvider"]
+            )
+        except Exception as error:  # ONNX Runtime's errors share no other base class
+            cause = " ".join(str(error).split())
+            raise Error(f"ONNX Runtime cannot load {self._path}: {cause}") from error
+        self._inputs = [tensor.name for tensor in session.get_inputs()]
+        self._outputs = [tensor.name for tensor in session.get_outputs()]
+        self._session = session
+
+
+class OnnxEngines:
+    """`Engines` over the graphs in a folder. The head's graphs are too small to share out."""
+
+    def __init__(self, folder: Path) -> None:
+        self._detector = Graph(folder / "detector.onnx", parallel=True)
+        self._encoder = Graph(folder / "encoder.onnx")
+        self._fusion = Graph(folder / "fusion.onnx")
+        self._scorer = Graph(folder / "scorer.onnx")
+
+    def detect(self, image: Pixels) -> tuple[Floats, Floats]:
+        outputs = self._detector(image=image[None])
+        return outputs["logits"][0], outputs["boxes"][0]
+
+    def score(
+        self,
+        track_features: Floats,
+        classes: Floats,
+        frame_features: Floats,
+        prompts: EncodedPrompts,
+    ) -> Floats:
+        logits = []
+        for start in range(0, len(classes), MAX_TRACKS):
+            tensors = vars(prompts) | self._encoder(
+                track_features=track_features[start : start + MAX_TRACKS],
+                classes=classes[start : start + MAX_TRACKS],
+                frame_features=frame_features,
+            )
+            logits.append(self._scorer(**tensors, **self._fusion(**tensors))["logits"])
+        return np.concatenate(logits)
