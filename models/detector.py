@@ -1,0 +1,140 @@
+"""DETR (Carion et al., 2020) as one graph from RGB bytes to logits and boxes.
+
+H x W pixels, Q queries, C classes. The weights and layers are those of `transformers`; the
+forward pass here leaves out its padding masks, which a single stretched image does not need.
+"""
+
+import hashlib
+import math
+
+import torch
+from torch import Tensor, nn
+from transformers import AutoConfig, DetrForObjectDetection
+
+DEFAULT_DETECTOR = "facebook/detr-resnet-50"
+DEFAULT_DETECTOR_TERMS = "Apache-2.0; trained on COCO 2017"
+
+# Thresholds on 1 - P(no object): below `low` a box is dropped, from `high` it is matched first,
+# and from `birth` it starts a track.
+CONFIDENCE = {"low": 0.5, "high": 0.95, "birth": 0.97}
+
+# Wide, 16:9, 4:3 and portrait: multiples of the backbone's stride, at about one pixel budget.
+INPUT_SIZES = ((1056, 320), (768, 448), (672, 512), (448, 768))
+
+IMAGENET_MEAN = (0.485, 0.456, 0.406)
+IMAGENET_DEVIATION = (0.229, 0.224, 0.225)
+COCO_IDS = 91
+UNANNOTATED_COCO_IDS = frozenset({0, 12, 26, 29, 30, 45, 66, 68, 69, 71, 83})
+
+
+def trained_classes(names: dict[int, str]) -> list[int]:
+    """COCO numbers 91 classes and annotates 80. Hub models call the rest "N/A", or name them."""
+    is_coco = len(names) == COCO_IDS and names[1] == "person"
+    unused = UNANNOTATED_COCO_IDS if is_coco else frozenset()
+    return [index for index in sorted(names) if index not in unused and names[index] != "N/A"]
+
+
+@torch.no_grad()
+def fold_batch_norms(backbone: nn.Module) -> None:
+    """Merge each frozen batch norm into the convolution that is registered just before it."""
+    for parent in list(backbone.modules()):
+        children = list(parent.named_children())
+        for (_, conv), (name, norm) in zip(children, children[1:], strict=False):  # noqa: RUF007
+            if isinstance(conv, nn.Conv2d) and hasattr(norm, "running_var"):
+                state = norm.state_dict()
+                scale = state["weight"] * (state["running_var"] + 1e-5).rsqrt()
+                offset = -state["running_mean"] + (0 if conv.bias is None else conv.bias)
+                conv.weight = nn.Parameter(conv.weight * scale[:, None, None, None])
+                conv.bias = nn.Parameter(state["bias"] + offset * scale)
+                setattr(parent, name, nn.Identity())
+
+
+def sine_positions(rows: int, columns: int, width: int) -> Tensor:
+    """DETR's position code of a feature map, [1, rows * columns, width]: rows, then columns."""
+    steps = torch.arange(width // 2)
+    frequencies = 2 * math.pi / 10000 ** (2 * (steps // 2) / (width // 2))
+    phases = (steps % 2) * (math.pi / 2)  # every second sine is a cosine
+    silent = torch.zeros(width // 2)
+
+    def code(count: int) -> Tensor:
+        places = (torch.arange(count).float() + 1) / count
+        return (places[:, None] * frequencies + phases).sin()
+
+    down, across = code(rows), code(columns)
+    down = torch.cat([down, down * silent], 1)
+    across = torch.cat([across * silent, across], 1)
+    return (down[:, None] + across[None]).reshape(1, -1, width)
+
+
+class Detector(nn.Module):
+    """`image` uint8 [1, H, W, 3] -> `logits` [1, Q, C + 1] and `boxes` [1, Q, 4].
+
+    It takes over the model's layers and changes them. `fingerprint` identifies the backbone's
+    weights, which INT8 ranges belong to.
+    """
+
+    def __init__(self, model: DetrForObjectDetection) -> None:
+        super().__init__()
+        config, detr = model.config, model.model
+        if config.position_embedding_type != "sine":
+            raise ValueError("only DETR with sine position embeddings is supported")
+        names = {int(index): name for index, name in (config.id2label or {}).items()}
+        classes = trained_classes(names)
+        self.labels = tuple(names[index] for index in classes)
+        self.queries: int = config.num_queries
+        self.width: int = config.d_model
+
+        self.backbone = detr.backbone.model
+        digest = hashlib.sha256()
+        for module in self.backbone.modules():
+            if isinstance(module, nn.Conv2d):
+                digest.update(module.weight.detach().numpy().tobytes())
+        self.fingerprint = digest.hexdigest()
+        fold_batch_norms(self.backbone)
+
+        self.projection = detr.input_projection
+        self.encoder = detr.encoder.layers
+        self.decoder = detr.decoder.layers
+        self.decoder_norm = detr.decoder.layernorm
+        self.query_positions = nn.Parameter(detr.query_position_embeddings.weight[None])
+        self.box_head = model.bbox_predictor
+        columns = [*classes, len(names)]
+        self.class_head = nn.Linear(self.width, len(columns))
+        self.class_head.weight = nn.Parameter(model.class_labels_classifier.weight[columns])
+        self.class_head.bias = nn.Parameter(model.class_labels_classifier.bias[columns])
+        self.mean = 255 * torch.tensor(IMAGENET_MEAN)[:, None, None]
+        self.gain = 1 / (255 * torch.tensor(IMAGENET_DEVIATION)[:, None, None])
+        self.eval().requires_grad_(False)
+
+    @classmethod
+    def load(cls, name: str = DEFAULT_DETECTOR) -> "Detector":
+        """From a hub name or a folder. Raises ValueError for a model that is not a whole DETR."""
+        kind = AutoConfig.from_pretrained(name).model_type
+        if kind != "detr":
+            raise ValueError(f"it is a {kind} model, not DETR")
+        model, report = DetrForObjectDetection.from_pretrained(
+            name, attn_implementation="eager", dtype=torch.float32, output_loading_info=True
+        )
+        if report["missing_keys"]:
+            raise ValueError(f"its weights lack {min(report['missing_keys'])}")
+        return cls(model)
+
+    def forward(self, image: Tensor) -> tuple[Tensor, Tensor]:
+        # TensorRT allows nothing but a cast on a uint8 tensor, so the cast comes first.
+        pixels = (image.float().permute(0, 3, 1, 2) - self.mean) * self.gain
+        maps = self.backbone(pixels)
+        features = self.projection(getattr(maps, "feature_maps", maps)[-1])
+        positions = sine_positions(features.shape[2], features.shape[3], self.width)
+        memory = features.reshape(1, self.width, -1).transpose(1, 2)
+        for layer in self.encoder:
+            memory = layer(memory, None, spatial_position_embeddings=positions)
+        objects = torch.zeros(1, self.queries, self.width)
+        for layer in self.decoder:
+            objects = layer(
+                objects,
+                spatial_position_embeddings=positions,
+                object_queries_position_embeddings=self.query_positions,
+                encoder_hidden_states=memory,
+            )
+        objects = self.decoder_norm(objects)
+        return self.class_head(objects), self.box_head(objects).sigmoid()
