@@ -1,1 +1,52 @@
 """Entry point of `python -m export`."""
+
+import argparse
+import re
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NoReturn
+
+from saytrack.export.build import build_bundle
+from saytrack.export.options import CHOICES, BuildOptions
+from saytrack.runtime.engines import Size
+from saytrack.runtime.errors import run_command
+
+
+class OneLineParser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"export: {message}\n")
+
+
+def size(text: str) -> Size:
+    if not (match := re.fullmatch(r"(\d+)x(\d+)", text)):
+        raise argparse.ArgumentTypeError(f"{text!r} is not WIDTHxHEIGHT, such as 1056x320")
+    return int(match[1]), int(match[2])
+
+
+def make_parser() -> argparse.ArgumentParser:
+    parser = OneLineParser(prog="python -m export", description="Make bundles for saytrack.")
+    summary = "build a bundle and check its accuracy against FP32"
+    build = parser.add_subparsers(required=True, metavar="COMMAND").add_parser(
+        "build-engine", help=summary, description=summary, argument_default=argparse.SUPPRESS
+    )
+    add = build.add_argument
+    add("--preset", choices=CHOICES["preset"], help="the models to pack (default: road)")
+    add("--target", choices=CHOICES["target"], help="auto: cuda with an NVIDIA GPU, else cpu")
+    add("--precision", choices=CHOICES["precision"], help="auto: int8 on cpu, fp16 on a GPU")
+    add("--from", dest="source", type=Path, metavar="BUNDLE", help="a bundle of target onnx")
+    add("--calib", type=Path, metavar="VIDEO", help="your frames, for INT8 ranges and the gate")
+    add("--input-size", type=size, metavar="WxH", help="one detector size in place of four")
+    add("--detector", metavar="MODEL", help="a DETR model: a hub name or a folder")
+    add("--weights", type=Path, metavar="FILE", help="a head from `saytrack train`")
+    add("-o", "--output", type=Path, metavar="BUNDLE", help="default: in the user's cache")
+    return parser
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    flags = vars(make_parser().parse_args(arguments))
+    return run_command("export", lambda: print(build_bundle(BuildOptions(**flags))))
+
+
+if __name__ == "__main__":
+    sys.exit(main())

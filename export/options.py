@@ -1,0 +1,51 @@
+"""What to build, checked before any work starts."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from saytrack.runtime.engines import Size
+from saytrack.runtime.errors import Error
+from saytrack.runtime.manifest import TARGETS
+
+CHOICES = {
+    "preset": ("road",),
+    "target": ("auto", *TARGETS),
+    "precision": ("auto", "fp32", "fp16", "int8"),
+}
+SMALLEST_SIDE, LARGEST_SIDE = 64, 2048
+
+
+@dataclass(frozen=True)
+class BuildOptions:
+    """The flags of `build-engine`. With none given: the default bundle for this device."""
+
+    preset: str = "road"
+    target: str = "auto"
+    precision: str = "auto"
+    source: Path | None = None  # --from: a bundle of target `onnx`, in place of the torch models
+    calib: Path | None = None  # a video or image folder, for INT8 ranges and the gate's frames
+    input_size: Size | None = None
+    detector: str | None = None  # a hub name or a folder
+    weights: Path | None = None  # of the head
+    output: Path | None = None
+
+    def __post_init__(self) -> None:
+        for name, choices in CHOICES.items():
+            if (value := getattr(self, name)) not in choices:
+                raise Error(f"the {name} is one of {', '.join(choices)}, not {value!r}")
+        if self.input_size and not all(SMALLEST_SIDE <= x <= LARGEST_SIDE for x in self.input_size):
+            raise Error(f"each side of --input-size must be {SMALLEST_SIDE} to {LARGEST_SIDE}")
+        if self.source and (self.detector or self.weights or self.input_size):
+            raise Error("--from fixes the detector, the weights and the input sizes")
+
+
+def choose_precision(asked: str, target: str, available: str) -> str:
+    """The precision to build, from graphs that are now in the `available` one."""
+    usual = {"cpu": "int8", "onnx": "fp32"}.get(target, "fp16")
+    if available != "fp32":
+        if asked not in ("auto", available) or target == "cpu":
+            raise Error(f"the bundle of --from is already in TensorRT's {available}; export fp32")
+        return available
+    if (target, asked) == ("cpu", "fp16"):
+        raise Error("ONNX Runtime has no fast FP16 on the CPU; use --precision int8 or fp32")
+    return usual if asked == "auto" else asked

@@ -1,0 +1,111 @@
+"""Chooses the gate's frames from a video, and records what the FP32 graphs make of them.
+
+The gate takes even frames and calibration takes odd ones, so neither sees the other's.
+"""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import numpy as np
+
+from saytrack import Detections, Tracker
+from saytrack.calib.ranges import detector_input
+from saytrack.runtime.bundle import Bundle
+from saytrack.runtime.engines import EncodedPrompts, Pixels, Size
+from saytrack.runtime.errors import Error
+from saytrack.runtime.gate import DetectorCase, HeadCase, Reference, objects, require_evidence
+from saytrack.runtime.native import binding
+from saytrack.runtime.video import Frame, Video, video
+
+CLIPS = 5
+CLIP_FRAMES = 3  # tracks need a few frames to have motion
+CALIBRATION_FRAMES = 32
+SENTENCES = (
+    "cars",
+    "people",
+    "red cars on the left",
+    "black cars on the right",
+    "moving cars",
+    "parked vehicles",
+    "a person riding a bicycle",
+    "people who are walking on the left",
+)
+
+
+def count_frames(source: Video) -> int:
+    """By reading them all: what a file declares may be missing or wrong."""
+    return sum(1 for _ in source)
+
+
+def pick(source: Video, indices: Iterable[int]) -> Iterator[Frame]:
+    wanted = set(indices)
+    return (frame for frame in source if frame.index in wanted)
+
+
+def calibration_frames(path: Path) -> Iterator[Pixels]:
+    source = video(path)
+    pairs = count_frames(source) // 2
+    if pairs == 0:
+        raise Error(f"{path} has one frame; calibration and the gate each need their own")
+    indices = 2 * np.linspace(0, pairs, CALIBRATION_FRAMES, endpoint=False, dtype=int) + 1
+    return (frame.image for frame in pick(source, indices))
+
+
+def gate_frames(path: Path) -> list[Frame]:
+    """Short clips, spread over the video."""
+    source = video(path)
+    evens = (count_frames(source) + 1) // 2
+    starts = np.linspace(0, max(evens - CLIP_FRAMES, 0), CLIPS, dtype=int)
+    return list(pick(source, 2 * (starts[:, None] + np.arange(CLIP_FRAMES)).ravel()))
+
+
+def centre_crop(image: Pixels, aspect: Size) -> Pixels:
+    rows, columns, _ = image.shape
+    height = max(1, min(rows, columns * aspect[1] // aspect[0]))
+    width = max(1, min(columns, rows * aspect[0] // aspect[1]))
+    top, left = (rows - height) // 2, (columns - width) // 2
+    return np.ascontiguousarray(image[top : top + height, left : left + width])
+
+
+def encode_sentences(bundle: Bundle) -> EncodedPrompts:
+    encodings = bundle.tokenizer.encode_batch(SENTENCES)
+    word_mask = np.array([each.attention_mask for each in encodings], np.float32)
+    text = bundle.encode_text(np.array([each.ids for each in encodings]), word_mask)
+    return EncodedPrompts(
+        text["word_keys"], text["word_values"], word_mask, text["sentences"], text["offsets"]
+    )
+
+
+def record_reference(bundle: Bundle, frames: list[Frame]) -> Reference:
+    """Track the frames with an FP32 bundle. Raises Error if they hold too few objects."""
+    manifest, engines = bundle.manifest, bundle.engines
+    prompts = encode_sentences(bundle)
+
+    def detect(image: Pixels) -> DetectorCase:
+        return DetectorCase(image, *engines.detect(image))
+
+    detector = [detect(detector_input(frame.image, manifest.input_sizes)) for frame in frames]
+    head = []
+    height, width, _ = frames[0].image.shape
+    with Tracker([], bundle=bundle) as tracker:
+        for frame, case in zip(frames, detector, strict=True):
+            boxes, confidences, labels = binding.decode(
+                case.logits, case.boxes, (width, height), manifest.confidence.low
+            )
+            names = [manifest.labels[label] for label in labels]
+            tracker.step(frame.image, frame.time, detections=Detections(boxes, confidences, names))
+            tokens = [np.array(each) for each in tracker.tokens()]
+            if len(tokens[0]):
+                head.append(HeadCase(*tokens, engines.score(*tokens, prompts)))
+
+    # Every input size is a profile of its own, so each of the others gets the busiest frame.
+    counts = [len(objects(case, manifest.confidence.high).boxes) for case in detector]
+    busiest = frames[int(np.argmax(counts))].image
+    used = binding.nearest_size(manifest.input_sizes, (width, height))
+    for size in manifest.input_sizes:
+        if size != used:
+            detector.append(detect(binding.resize(centre_crop(busiest, size), size)))
+
+    reference = Reference(detector, head, prompts)
+    require_evidence(reference, manifest.confidence)
+    return reference
