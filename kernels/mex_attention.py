@@ -1,0 +1,156 @@
+"""Plans and launches mex_attention.cu. Only the launch needs CuPy.
+
+N tracks, S sentences, F frame tokens, T track tokens, L words, D width.
+"""
+
+from dataclasses import dataclass
+from functools import cache, lru_cache
+from math import ceil, gcd
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+DeviceArray = Any  # cupy.ndarray; CuPy ships no type hints
+Shape = tuple[int, ...]
+
+SOURCE = Path(__file__).with_suffix(".cu")
+KERNEL = "mex_attention"
+AXES = {
+    "frame_queries": "FD",
+    "frame_mask": "F",
+    "track_keys": "NTD",
+    "track_values": "NTD",
+    "track_queries": "NTD",
+    "track_mask": "NT",
+    "word_keys": "SLD",
+    "word_values": "SLD",
+    "word_mask": "SL",
+}
+WARP = 32
+MAX_WARPS = 8
+TILE = 8
+MAX_HEAD_WIDTH = 128  # a lane keeps one query in registers
+SHARED_BYTES = 48 * 1024  # what every GPU gives a block without being asked
+
+
+@dataclass(frozen=True)
+class Launch:
+    options: tuple[str, ...]  # the same for any N, S and L, so new prompts compile nothing
+    grid: tuple[int, int]
+    block: tuple[int, int]
+    shared_bytes: int
+    counts: tuple[np.int32, ...]  # N, S and L: the kernel's last arguments
+    output_shape: Shape
+    alignment: int  # bytes, for every array but the masks
+
+
+def measure(shapes: tuple[Shape, ...]) -> dict[str, int]:
+    """The size of each dimension letter, on which all nine shapes must agree."""
+    sizes: dict[str, int] = {}
+    for (name, axes), shape in zip(AXES.items(), shapes, strict=True):
+        sizes = dict(zip(axes, shape, strict=False)) | sizes
+        expected = [sizes.get(axis, axis) for axis in axes]
+        if list(shape) != expected:
+            wanted = ", ".join(map(str, expected))
+            raise ValueError(
+                f"{name} has shape {list(shape)}, not [{', '.join(axes)}] = [{wanted}]"
+            )
+        if 0 in shape:
+            raise ValueError(f"{name} is empty: its shape is {list(shape)}")
+    return sizes
+
+
+@lru_cache(maxsize=1024)
+def plan(shapes: tuple[Shape, ...], dtype: np.dtype[Any], heads: int) -> Launch:
+    """How to compile and launch for inputs of these shapes, given in the order of `AXES`."""
+    sizes = measure(shapes)
+    tracks, sentences, frame_tokens, track_tokens, words, width = (sizes[axis] for axis in "NSFTLD")
+    if dtype not in (np.float16, np.float32):
+        raise ValueError(f"the MEX kernel takes float16 or float32, not {dtype}")
+    if heads < 1 or width % heads:
+        raise ValueError(f"a width of {width} does not divide into {heads} heads")
+    head_width = width // heads
+    if head_width > MAX_HEAD_WIDTH:
+        raise ValueError(f"a head is at most {MAX_HEAD_WIDTH} wide, not {head_width}")
+    if track_tokens > WARP:
+        raise ValueError(f"a track has at most {WARP} tokens, not {track_tokens}")
+
+    group = 1 << (track_tokens - 1).bit_length()
+    pack = gcd(head_width, 4)
+    lane_channels = ceil(head_width / pack / group) * pack
+    block_bytes = 4 * WARP * (lane_channels + 1)  # from_tracks, weights
+    warp_bytes = 4 * (TILE * head_width + words * (WARP + 1))  # tiles, all_odds, lists
+    warps = min(sentences, MAX_WARPS, (SHARED_BYTES - block_bytes) // warp_bytes)
+    if warps < 1:
+        raise ValueError(f"sentences of {words} words do not fit in shared memory")
+
+    constants = {
+        "HALF_STORAGE": int(dtype == np.float16),
+        "FRAME_TOKENS": frame_tokens,
+        "TRACK_TOKENS": track_tokens,
+        "HEADS": heads,
+        "HEAD_WIDTH": head_width,
+        "GROUP": group,
+        "PACK": pack,
+        "TILE": TILE,
+        "MAX_WARPS": MAX_WARPS,
+    }
+    return Launch(
+        options=("--std=c++17", *(f"-D{name}={value}" for name, value in constants.items())),
+        grid=(ceil(tracks / (WARP // group)), heads),
+        block=(WARP, warps),
+        shared_bytes=block_bytes + warps * warp_bytes,
+        counts=(np.int32(tracks), np.int32(sentences), np.int32(words)),
+        output_shape=(tracks, sentences, width),
+        alignment=pack * dtype.itemsize,
+    )
+
+
+@cache
+def load_kernel(options: tuple[str, ...]) -> Any:
+    import cupy
+
+    return cupy.RawKernel(SOURCE.read_text(), KERNEL, options)
+
+
+def check_layout(name: str, array: DeviceArray, dtype: np.dtype[Any], alignment: int) -> None:
+    """The kernel sees only an address, so it would misread any other layout."""
+    if array.dtype != dtype:
+        raise ValueError(f"{name} is {array.dtype}, but frame_queries is {dtype}")
+    if not array.flags.c_contiguous:
+        raise ValueError(f"{name} is not C-contiguous")
+    if not name.endswith("mask") and array.data.ptr % alignment:
+        raise ValueError(f"{name} is not aligned to {alignment} bytes")
+
+
+def mex_attention(
+    *inputs: DeviceArray, heads: int, stream: Any = None, out: DeviceArray = None
+) -> DeviceArray:
+    """`models.mex.mex_attention` on CuPy arrays, in the order of `AXES`: [N, S, D].
+
+    The work is queued on `stream`, or on the current one, and is not waited for. `out` must not
+    overlap an input. Raises ValueError for arrays that the kernel cannot take.
+    """
+    import cupy
+
+    if len(inputs) != len(AXES):
+        raise ValueError(f"expected {len(AXES)} arrays ({', '.join(AXES)}), not {len(inputs)}")
+    arrays = dict(zip(AXES, inputs, strict=True)) | ({} if out is None else {"out": out})
+    for name, array in arrays.items():
+        if not isinstance(array, cupy.ndarray):
+            raise ValueError(f"{name} is not a CuPy array")
+    dtype = inputs[0].dtype
+    launch = plan(tuple(array.shape for array in inputs), dtype, heads)
+    for name, array in arrays.items():
+        check_layout(name, array, dtype, launch.alignment)
+    if out is not None and out.shape != launch.output_shape:
+        raise ValueError(f"out has shape {list(out.shape)}, not {list(launch.output_shape)}")
+
+    with cupy.cuda.get_current_stream() if stream is None else stream:
+        if out is None:
+            out = cupy.empty(launch.output_shape, dtype)
+        arguments = (*inputs, out, *launch.counts)
+        kernel = load_kernel(launch.options)
+        kernel(launch.grid, launch.block, arguments, shared_mem=launch.shared_bytes)
+    return out
