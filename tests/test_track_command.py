@@ -239,6 +239,13 @@ def test_a_failed_build_stops_the_run(folder, monkeypatch, capfd):
     assert capfd.readouterr().err.endswith("could not be built (exit status 3)\n")
 
 
+def test_a_stop_request_reaches_the_build_and_waits_for_it(folder, monkeypatch):
+    script = "trap 'touch tidied; exit 1' INT; sleep 0.2; kill -TERM $PPID"
+    use_builder(folder, monkeypatch, f"{script}; for _ in $(seq 100); do sleep 0.1; done")
+    assert track("clip.mp4", "cars") == 130
+    assert (folder / "tidied").exists()
+
+
 def test_a_missing_package_names_its_extra(monkeypatch, capsys):
     monkeypatch.setitem(sys.modules, "torch", None)
     assert track("clip.mp4", "cars") == 1

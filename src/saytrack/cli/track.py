@@ -83,7 +83,7 @@ def run(arguments: argparse.Namespace) -> None:
         bundle=arguments.bundle, frame_size=source.size, threshold=arguments.threshold
     )
     if arguments.bundle is None and (sentences or supplied is None):
-        _ensure_default_bundle()
+        _default_bundle()
     tracker.prompts = sentences
 
     # The bar would break up JSON lines on the same terminal, and is noise in a log.
@@ -127,13 +127,13 @@ def _read_boxes(file: Path | None, arguments: argparse.Namespace) -> dict[int, D
     )
 
 
-def _ensure_default_bundle() -> None:
-    """It is built in another process, so that this one never holds torch."""
+def _default_bundle() -> Path:
+    """Its path. If it is missing, another process builds it, so this one never holds torch."""
     from saytrack.runtime.bundle import default_bundle_path
 
     path = default_bundle_path()
     if path.exists():
-        return
+        return path
     if find_spec("torch") is None:
         raise ModuleNotFoundError(name="torch")
     print(f"building the default bundle in {path}; this happens once", file=sys.stderr, flush=True)
@@ -149,6 +149,7 @@ def _ensure_default_bundle() -> None:
             raise
     if build.returncode != 0:
         raise Error(f"the default bundle could not be built (exit status {build.returncode})")
+    return path
 
 
 @contextmanager
