@@ -24,7 +24,9 @@ _LEGEND_SHARE_OF_HEIGHT = 0.25
 
 def colour(number: int) -> Colour:
     """Bright colours that carry dark text, with neighbouring numbers far apart in hue."""
-    red, green, blue = colorsys.hsv_to_rgb((0.13 + number * _HUE_STEP) % 1, 0.75, 1.0)
+    hue = (0.13 + number * _HUE_STEP) % 1
+    saturation = 0.5 if 0.58 < hue < 0.8 else 0.75  # deep blues would be too dark
+    red, green, blue = colorsys.hsv_to_rgb(hue, saturation, 1.0)
     return round(255 * blue), round(255 * green), round(255 * red)
 
 
