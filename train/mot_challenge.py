@@ -36,7 +36,7 @@ class MotSequence:
 
     def detections(self) -> dict[int, tuple[Boxes, NDArray[np.float64]]]:
         """Corner boxes and confidences from `det/det.txt`, for each of `frames`, even if empty."""
-        found = dict(_by_frame(read_mot_rows(self.folder / "det" / "det.txt"), first_frame=1))
+        found = dict(_by_frame(_read_table(self.folder / "det" / "det.txt", 7), first_frame=1))
         rows = {frame: found.get(frame, np.empty((0, 7))) for frame in self.frames}
         return {frame: (_corners(each), each[:, 6]) for frame, each in rows.items()}
 
@@ -71,9 +71,7 @@ def read_sequence(folder: Path, half: str | None = None) -> MotSequence:
     frames = {None: range(length), "first": range(middle), "second": range(middle, length)}[half]
     distractors = _MOT20_DISTRACTORS if folder.name.startswith("MOT20") else _DISTRACTORS
     path = folder / "gt" / "gt.txt"
-    table = read_mot_rows(path)
-    if table.shape[1] < 8:
-        raise Error(f"{path} is not MOTChallenge ground truth: it has fewer than 8 columns")
+    table = _read_table(path, 8)
     if table.shape[1] > 9:  # MOT15 has no classes: its last three columns are a world position
         table[:, 7] = _NO_CLASS
     truth, labelled = {}, {}
@@ -110,8 +108,14 @@ def _read_description(folder: Path) -> tuple[tuple[int, int], float, int]:
         raise Error(f"{path} does not describe a sequence: {error!r}") from error
 
 
+def _read_table(path: Path, columns: int) -> Rows:
+    table = read_mot_rows(path)
+    if table.shape[1] < columns:
+        raise Error(f"{path} has fewer than {columns} columns")
+    return table
+
+
 def _by_frame(table: Rows, first_frame: int) -> Iterator[tuple[int, Rows]]:
-    table = table[np.argsort(table[:, 0], kind="stable")]
     numbers, starts = np.unique(table[:, 0], return_index=True)
     for number, rows in zip(numbers, np.split(table, starts)[1:], strict=True):
         yield int(number) - first_frame, rows
