@@ -1,0 +1,1 @@
+"""Benchmarks that run saytrack beside its peers: `python -m bench`."""

@@ -1,0 +1,70 @@
+"""What a benchmark is given and what it hands back, and the Markdown made of that."""
+
+import os
+import platform
+import re
+from dataclasses import dataclass, field
+from importlib.metadata import version
+from pathlib import Path
+
+from tabulate import tabulate
+
+from saytrack import Bundle
+
+Row = dict[str, str | float | None]  # by column heading
+
+
+@dataclass(frozen=True)
+class Setup:
+    data: Path  # holds refer-kitti/ and mot/
+    bundle: Bundle
+    clip: Path  # for the memory benchmark
+
+
+@dataclass(frozen=True)
+class Target:
+    what: str
+    target: str
+    measured: str
+    peer: str
+    met: bool
+
+
+@dataclass(frozen=True)
+class Findings:
+    title: str
+    rows: list[Row]
+    targets: list[Target] = field(default_factory=list)
+
+
+def describe_machine() -> str:
+    model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") / 2**30
+    packages = ("saytrack", "onnxruntime", "torch", "transformers", "trackers", "trackeval")
+    return (
+        f"{model[1] if model else platform.machine()}, {len(os.sched_getaffinity(0))} cores, "
+        f"{memory:.0f} GiB; Python {platform.python_version()}, "
+        + ", ".join(f"{name} {version(name)}" for name in packages)
+    )
+
+
+def markdown(findings: list[Findings], machine: str) -> str:
+    """The targets in one table, then each benchmark's own."""
+    targets: list[Row] = [
+        {
+            "What": target.what,
+            "Target": target.target,
+            "saytrack": target.measured,
+            "Peer": target.peer,
+            "Result": "met" if target.met else "missed",
+        }
+        for each in findings
+        for target in each.targets
+    ]
+    tables = [("Targets", targets), *((each.title, each.rows) for each in findings)]
+    sections = [
+        f"## {title}\n\n{tabulate(rows, 'keys', 'github', floatfmt='.1f')}"
+        for title, rows in tables
+        if rows
+    ]
+    return "\n\n".join([*sections, f"Measured on: {machine}."])
