@@ -13,7 +13,7 @@ from saytrack.train.referring_task import Task, load_task
 VIDEO = "0003"
 TARGET_HOTA = 53.0
 # The peers get their best threshold on the very video that is scored; saytrack keeps its default.
-OWL_THRESHOLDS = (0.005, 0.01, 0.02, 0.05, 0.1)
+OWL_THRESHOLDS = (0.02, 0.025, 0.03, 0.04, 0.05)
 DETR_THRESHOLDS = (0.9, 0.97)
 
 SAYTRACK = "saytrack"
