@@ -17,7 +17,7 @@ class Step:
 
     @property
     def output(self) -> str:
-        return (self.relu or self.node).output[0]
+        return str((self.relu or self.node).output[0])
 
     @property
     def inputs(self) -> list[str]:

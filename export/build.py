@@ -18,12 +18,19 @@ from saytrack.runtime.errors import Error
 from saytrack.runtime.gate import Reference, run_gate
 from saytrack.runtime.manifest import ONNX_RUNTIME_TARGETS, Manifest, read_manifest, write_manifest
 from saytrack.runtime.onnx_engines import OnnxEngines
+from saytrack.runtime.video import video
 
 __all__ = ["BuildOptions", "build_bundle"]
 
 
 def report(message: str) -> None:
     print(message, file=sys.stderr)
+
+
+def announce(stage: str) -> None:
+    """For someone who is waiting. In a log, a failure stays one line."""
+    if sys.stderr.isatty():
+        report(f"{stage}...")
 
 
 @contextmanager
@@ -53,6 +60,7 @@ def write_graphs(folder: Path, options: BuildOptions, source: Manifest | None) -
         for name in source.files:
             shutil.copyfile(options.source / name, folder / name)
         return source
+    announce("Fetching the models and exporting them to ONNX")
     with export_extra():
         from saytrack.export.graphs import export_road
 
@@ -61,6 +69,7 @@ def write_graphs(folder: Path, options: BuildOptions, source: Manifest | None) -
 
 def gate(folder: Path, manifest: Manifest) -> Manifest:
     """Run the engines if they are for this device, and otherwise the graphs that they come from."""
+    announce("Checking accuracy")
     on_device = manifest.target == "cuda"
     engines = open_engines(folder, manifest) if on_device else OnnxEngines(folder)
     measures = run_gate(engines, Reference.load(folder), manifest.confidence)
@@ -73,7 +82,7 @@ def build_bundle(options: BuildOptions) -> Path:
     """Build and gate a bundle, and return its folder. A build that fails changes nothing."""
     with export_extra():
         from saytrack.export.precision import convert
-        from saytrack.export.reference import gate_frames, record_reference
+        from saytrack.export.reference import record_reference
         from saytrack.export.tensorrt_builder import EngineBuilder
 
     target = default_target() if options.target == "auto" else options.target
@@ -81,18 +90,21 @@ def build_bundle(options: BuildOptions) -> Path:
     source = read_source(options, output)
     precision = choose_precision(options.precision, target, source.precision if source else "fp32")
     builder = None if target in ONNX_RUNTIME_TARGETS else EngineBuilder(target)
-    frames = gate_frames(options.calib or sample_video()) if options.calib or not source else None
+    footage = video(options.calib or sample_video()) if options.calib or not source else None
 
     with staged(output) as folder:
         manifest = write_graphs(folder, options, source)
-        if frames:
+        if footage:
+            announce("Running FP32 on the gate's frames")
             write_manifest(folder, manifest)
-            record_reference(Bundle(folder), frames).save(folder)
+            record_reference(Bundle(folder), footage).save(folder)
         manifest = replace(manifest, target=target)
         if precision != manifest.precision:
+            announce(f"Converting to {precision}")
             manifest = replace(manifest, precision=precision)
             convert(folder, manifest, options.calib)
         if builder:
+            announce(f"Building engines with TensorRT {builder.version}")
             builder.build_all(folder, manifest.input_sizes)
             manifest = replace(manifest, tensorrt=builder.version)
         write_manifest(folder, gate(folder, manifest))

@@ -21,7 +21,7 @@ def convert_to_fp16(model: onnx.ModelProto, after: str | None = None) -> None:
     """Compute in FP16 whatever depends on the inputs' values, or on those of the tensor `after`.
 
     Inputs and outputs stay FP32. So does what depends on shapes alone, such as the position code,
-    whose Range operator has no FP16 form.
+    whose sines need exact arguments.
     """
     graph = model.graph
     values = constants(graph)

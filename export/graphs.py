@@ -1,6 +1,7 @@
 """The `road` preset from torch to FP32 ONNX graphs. The only part of a build that needs torch."""
 
 import io
+import sys
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -23,6 +24,7 @@ from saytrack.runtime.errors import Error
 from saytrack.runtime.manifest import Confidence, Manifest, Source
 
 OPSET = 17  # the first with LayerNormalization, whose decomposed form overflows in FP16
+CARD_KEYS = {"terms", "vocabulary", "threshold"}
 KNOWN_TERMS = {
     detr.DEFAULT_DETECTOR: detr.DEFAULT_DETECTOR_TERMS,
     HeadConfig.language_model: "Apache-2.0",
@@ -72,13 +74,18 @@ class TextEncoder(nn.Module):
 def quiet_libraries() -> Iterator[None]:
     """Hide load reports, retry logs and the tracer's warnings, so that an error is one line."""
     levels = {module: module.get_verbosity() for module in (hub_logging, transformers_logging)}
+    hide_bars = transformers_logging.is_progress_bar_enabled() and not sys.stderr.isatty()
     try:
+        if hide_bars:
+            transformers_logging.disable_progress_bar()
         for module in levels:
             module.set_verbosity(module.CRITICAL)
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             yield
     finally:
+        if hide_bars:
+            transformers_logging.enable_progress_bar()
         for module, level in levels.items():
             module.set_verbosity(level)
 
@@ -162,8 +169,9 @@ def export_road(
     detector_name = detector_name or detr.DEFAULT_DETECTOR
     head_path = weights or DEFAULT_WEIGHTS
     with quiet_libraries():
-        transformers_logging.disable_progress_bar()
         head = load("head", head_path, lambda: MexHead.load(head_path))
+        if missing := CARD_KEYS - head.card.keys():
+            raise Error(f"the card of the head {head_path} has no {min(missing)}")
         detector = load("detector", detector_name, lambda: detr.Detector.load(detector_name))
         language = head.config.language_model
         text = load("language model", language, lambda: TextEncoder(language, head))

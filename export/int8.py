@@ -1,4 +1,4 @@
-"""The backbone in INT8, in the form that each back end runs fastest. The transformer stays float.
+"""The detector in INT8, in the form that each back end runs fastest. Attention stays float.
 
 Both recipes take the same activation ranges and give weights one scale for each output channel.
 """
@@ -16,7 +16,14 @@ from saytrack.runtime.engines import Floats
 # AVX2 without VNNI adds pairs of uint8 x int8 products in 16 bits: 2 * 255 * 64 still fits.
 CPU_WEIGHT_LIMIT = 64
 TENSORRT_LIMIT = 127
+ONNX_RUNTIME = "com.microsoft"  # the domain of its own operators
+FEED_FORWARD_WIDTH = 1024  # DETR's are 2048 wide, and its attention layers 256
 SMALLEST_RANGE = 1e-6  # keeps the scale of a dead channel or layer above zero
+
+
+def grid(tensor: str) -> list[str]:
+    """The names of a quantised tensor's scale and zero point."""
+    return [f"{tensor}.scale", f"{tensor}.zero"]
 
 
 def quantise_weights(weights: Floats, limit: int) -> tuple[NDArray[np.int8], Floats]:
@@ -40,8 +47,13 @@ def quantise_weights(weights: Floats, limit: int) -> tuple[NDArray[np.int8], Flo
 
 
 def quantise_for_cpu(model: onnx.ModelProto, ranges: Ranges) -> None:
+    integer_backbone(model.graph, ranges)
+    integer_feed_forward(model.graph)
+    model.opset_import.append(make_opsetid(ONNX_RUNTIME, 1))
+
+
+def integer_backbone(graph: onnx.GraphProto, ranges: Ranges) -> None:
     """Integer operators on uint8 activations. Saturation at the zero point stands in for ReLU."""
-    graph = model.graph
     steps = backbone_steps(graph)
     values = constants(graph)
     for name, tensor in activations(steps).items():
@@ -49,9 +61,6 @@ def quantise_for_cpu(model: onnx.ModelProto, ranges: Ranges) -> None:
         scale = (high - low) / 255
         values[f"{tensor}.scale"] = np.array(scale, np.float32)
         values[f"{tensor}.zero"] = np.array(round(-low / scale), np.uint8)
-
-    def grid(tensor: str) -> list[str]:
-        return [f"{tensor}.scale", f"{tensor}.zero"]
 
     def integers(tensor: str) -> list[str]:
         return [f"{tensor}.int", *grid(tensor)]
@@ -71,7 +80,7 @@ def quantise_for_cpu(model: onnx.ModelProto, ranges: Ranges) -> None:
             node = make_node("QLinearConv", inputs, outputs)
         elif step.node.op_type == "Add":
             inputs = [*integers(source), *integers(step.inputs[1]), *grid(step.output)]
-            node = make_node("QLinearAdd", inputs, outputs, domain="com.microsoft")
+            node = make_node("QLinearAdd", inputs, outputs, domain=ONNX_RUNTIME)
         else:
             for pooled, original in zip(grid(step.output), grid(source), strict=True):
                 values[pooled] = values[original]
@@ -88,7 +97,22 @@ def quantise_for_cpu(model: onnx.ModelProto, ranges: Ranges) -> None:
         elif node.output[0] not in replaced:
             nodes.append(node)
     rebuild(graph, nodes, values)
-    model.opset_import.append(make_opsetid("com.microsoft", 1))
+
+
+def integer_feed_forward(graph: onnx.GraphProto) -> None:
+    """These layers are most of the transformer, and unlike attention they hardly move a box.
+
+    Their activations are scaled frame by frame, so they need no ranges.
+    """
+    values = constants(graph)
+    for node in graph.node:
+        name = node.input[1] if node.op_type == "MatMul" else ""
+        if name in values and max(values[name].shape) >= FEED_FORWARD_WIDTH:
+            integers, scales = quantise_weights(values[name].T[..., None, None], CPU_WEIGHT_LIMIT)
+            values[f"{name}.int"], values[f"{name}.scale"] = integers[..., 0, 0].T, scales
+            node.op_type, node.domain = "DynamicQuantizeMatMul", ONNX_RUNTIME
+            node.input[1:] = [f"{name}.int", f"{name}.scale"]
+    rebuild(graph, graph.node, values)
 
 
 def quantise_for_tensorrt(model: onnx.ModelProto, ranges: Ranges) -> None:
@@ -108,11 +132,11 @@ def quantise_for_tensorrt(model: onnx.ModelProto, ranges: Ranges) -> None:
         node.input[slot] = f"{tensor}.rounded"
         if tensor not in done:
             done.add(tensor)
-            grid = {f"{tensor}.scale": scales, f"{tensor}.zero": np.zeros_like(scales, np.int8)}
-            values.update(grid)
+            values[f"{tensor}.scale"] = scales
+            values[f"{tensor}.zero"] = np.zeros_like(scales, np.int8)
             pair = [
-                make_node("QuantizeLinear", [tensor, *grid], [f"{tensor}.int"]),
-                make_node("DequantizeLinear", [f"{tensor}.int", *grid], [node.input[slot]]),
+                make_node("QuantizeLinear", [tensor, *grid(tensor)], [f"{tensor}.int"]),
+                make_node("DequantizeLinear", [f"{tensor}.int", *grid(tensor)], [node.input[slot]]),
             ]
             for each in pair:
                 each.attribute.extend(make_attribute(*item) for item in axis.items())

@@ -3,7 +3,8 @@
 The gate takes even frames and calibration takes odd ones, so neither sees the other's.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -17,7 +18,8 @@ from saytrack.runtime.gate import DetectorCase, HeadCase, Reference, objects, re
 from saytrack.runtime.native import binding
 from saytrack.runtime.video import Frame, Video, video
 
-CLIPS = 5
+PLACES = 16
+CLIPS = 4
 CLIP_FRAMES = 3  # tracks need a few frames to have motion
 CALIBRATION_FRAMES = 32
 SENTENCES = (
@@ -39,7 +41,7 @@ def count_frames(source: Video) -> int:
 
 def pick(source: Video, indices: Iterable[int]) -> Iterator[Frame]:
     wanted = set(indices)
-    return (frame for frame in source if frame.index in wanted)
+    return (frame for frame in islice(source, int(max(wanted)) + 1) if frame.index in wanted)
 
 
 def calibration_frames(path: Path) -> Iterator[Pixels]:
@@ -51,12 +53,13 @@ def calibration_frames(path: Path) -> Iterator[Pixels]:
     return (frame.image for frame in pick(source, indices))
 
 
-def gate_frames(path: Path) -> list[Frame]:
-    """Short clips, spread over the video."""
-    source = video(path)
+def gate_frames(source: Video, count_objects: Callable[[Frame], int]) -> list[Frame]:
+    """Short clips from the busiest of some places that are spread over the video."""
     evens = (count_frames(source) + 1) // 2
-    starts = np.linspace(0, max(evens - CLIP_FRAMES, 0), CLIPS, dtype=int)
-    return list(pick(source, 2 * (starts[:, None] + np.arange(CLIP_FRAMES)).ravel()))
+    places = 2 * np.linspace(0, max(evens - CLIP_FRAMES, 0), PLACES, dtype=int)
+    counts = {frame.index: count_objects(frame) for frame in pick(source, places)}
+    starts = sorted(counts, key=lambda index: -counts[index])[:CLIPS]
+    return list(pick(source, (start + 2 * i for start in starts for i in range(CLIP_FRAMES))))
 
 
 def centre_crop(image: Pixels, aspect: Size) -> Pixels:
@@ -76,32 +79,41 @@ def encode_sentences(bundle: Bundle) -> EncodedPrompts:
     )
 
 
-def record_reference(bundle: Bundle, frames: list[Frame]) -> Reference:
-    """Track the frames with an FP32 bundle. Raises Error if they hold too few objects."""
+def record_reference(bundle: Bundle, source: Video) -> Reference:
+    """Track clips of the video with an FP32 bundle. Raises Error if they hold too few objects."""
     manifest, engines = bundle.manifest, bundle.engines
     prompts = encode_sentences(bundle)
 
     def detect(image: Pixels) -> DetectorCase:
         return DetectorCase(image, *engines.detect(image))
 
-    detector = [detect(detector_input(frame.image, manifest.input_sizes)) for frame in frames]
+    seen: dict[int, DetectorCase] = {}
+
+    def look(frame: Frame) -> DetectorCase:
+        if frame.index not in seen:
+            seen[frame.index] = detect(detector_input(frame.image, manifest.input_sizes))
+        return seen[frame.index]
+
+    def count_objects(frame: Frame) -> int:
+        return len(objects(look(frame), manifest.confidence.high).boxes)
+
+    frames = gate_frames(source, count_objects)
+    detector = [look(frame) for frame in frames]
     head = []
-    height, width, _ = frames[0].image.shape
     with Tracker([], bundle=bundle) as tracker:
         for frame, case in zip(frames, detector, strict=True):
             boxes, confidences, labels = binding.decode(
-                case.logits, case.boxes, (width, height), manifest.confidence.low
+                case.logits, case.boxes, source.size, manifest.confidence.low
             )
             names = [manifest.labels[label] for label in labels]
             tracker.step(frame.image, frame.time, detections=Detections(boxes, confidences, names))
-            tokens = [np.array(each) for each in tracker.tokens()]
+            tokens = tracker.tokens()
             if len(tokens[0]):
                 head.append(HeadCase(*tokens, engines.score(*tokens, prompts)))
 
     # Every input size is a profile of its own, so each of the others gets the busiest frame.
-    counts = [len(objects(case, manifest.confidence.high).boxes) for case in detector]
-    busiest = frames[int(np.argmax(counts))].image
-    used = binding.nearest_size(manifest.input_sizes, (width, height))
+    busiest = max(frames, key=count_objects).image
+    used = binding.nearest_size(manifest.input_sizes, source.size)
     for size in manifest.input_sizes:
         if size != used:
             detector.append(detect(binding.resize(centre_crop(busiest, size), size)))

@@ -6,6 +6,8 @@ forward pass here leaves out its padding masks, which a single stretched image d
 
 import hashlib
 import math
+from itertools import pairwise
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -16,7 +18,7 @@ DEFAULT_DETECTOR_TERMS = "Apache-2.0; trained on COCO 2017"
 
 # Thresholds on 1 - P(no object): below `low` a box is dropped, from `high` it is matched first,
 # and from `birth` it starts a track.
-CONFIDENCE = {"low": 0.5, "high": 0.95, "birth": 0.97}
+CONFIDENCE = {"low": 0.9, "high": 0.98, "birth": 0.99}
 
 # Wide, 16:9, 4:3 and portrait: multiples of the backbone's stride, at about one pixel budget.
 INPUT_SIZES = ((1056, 320), (768, 448), (672, 512), (448, 768))
@@ -38,8 +40,7 @@ def trained_classes(names: dict[int, str]) -> list[int]:
 def fold_batch_norms(backbone: nn.Module) -> None:
     """Merge each frozen batch norm into the convolution that is registered just before it."""
     for parent in list(backbone.modules()):
-        children = list(parent.named_children())
-        for (_, conv), (name, norm) in zip(children, children[1:], strict=False):  # noqa: RUF007
+        for (_, conv), (name, norm) in pairwise(list(parent.named_children())):
             if isinstance(conv, nn.Conv2d) and hasattr(norm, "running_var"):
                 state = norm.state_dict()
                 scale = state["weight"] * (state["running_var"] + 1e-5).rsqrt()
@@ -102,8 +103,10 @@ class Detector(nn.Module):
         self.class_head = nn.Linear(self.width, len(columns))
         self.class_head.weight = nn.Parameter(model.class_labels_classifier.weight[columns])
         self.class_head.bias = nn.Parameter(model.class_labels_classifier.bias[columns])
-        self.mean = 255 * torch.tensor(IMAGENET_MEAN)[:, None, None]
-        self.gain = 1 / (255 * torch.tensor(IMAGENET_DEVIATION)[:, None, None])
+        # As one operator: ONNX Runtime is slow to broadcast over three interleaved channels.
+        self.normalise = nn.BatchNorm2d(3, affine=False)
+        self.normalise.running_mean = 255 * torch.tensor(IMAGENET_MEAN)
+        self.normalise.running_var = (255 * torch.tensor(IMAGENET_DEVIATION)) ** 2
         self.eval().requires_grad_(False)
 
     @classmethod
@@ -112,17 +115,17 @@ class Detector(nn.Module):
         kind = AutoConfig.from_pretrained(name).model_type
         if kind != "detr":
             raise ValueError(f"it is a {kind} model, not DETR")
-        model, report = DetrForObjectDetection.from_pretrained(
+        loaded: Any = DetrForObjectDetection.from_pretrained(
             name, attn_implementation="eager", dtype=torch.float32, output_loading_info=True
         )
+        model, report = loaded
         if report["missing_keys"]:
             raise ValueError(f"its weights lack {min(report['missing_keys'])}")
         return cls(model)
 
     def forward(self, image: Tensor) -> tuple[Tensor, Tensor]:
         # TensorRT allows nothing but a cast on a uint8 tensor, so the cast comes first.
-        pixels = (image.float().permute(0, 3, 1, 2) - self.mean) * self.gain
-        maps = self.backbone(pixels)
+        maps = self.backbone(self.normalise(image.float().permute(0, 3, 1, 2)))
         features = self.projection(getattr(maps, "feature_maps", maps)[-1])
         positions = sine_positions(features.shape[2], features.shape[3], self.width)
         memory = features.reshape(1, self.width, -1).transpose(1, 2)

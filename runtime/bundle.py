@@ -21,6 +21,7 @@ from saytrack.runtime.manifest import (
     ONNX_RUNTIME_TARGETS,
     RTX_TARGETS,
     Manifest,
+    build_command,
     read_manifest,
 )
 from saytrack.runtime.onnx_engines import Graph, OnnxEngines
@@ -63,7 +64,7 @@ class Bundle:
     def __init__(self, path: str | os.PathLike[str] | None = None) -> None:
         self.path = (default_bundle_path() if path is None else Path(path)).absolute()
         if not self.path.exists():
-            command = BUILD_COMMAND if path is None else f"{BUILD_COMMAND} -o {self.path}"
+            command = BUILD_COMMAND if path is None else build_command(self.path)
             raise Error(f"there is no bundle at {self.path}; build it: {command}")
         self.manifest = read_manifest(self.path)
         self.tokenizer = Tokenizer.from_file(str(self.path / "tokenizer.json"))

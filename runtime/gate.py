@@ -19,13 +19,14 @@ REFERENCE = "reference.npz"
 MIN_OBJECTS = 20  # with fewer, two borderline objects would decide
 MIN_TRACKS = 10
 SAME_OBJECT_IOU = 0.5
+CERTAIN = 0.995
 # A measure -> its least and greatest allowed value, and its meaning.
 LIMITS = {
     "found": (0.9, 1.0, "the share of FP32's objects that it finds"),
     "genuine": (0.9, 1.0, "the share of its objects that FP32 finds"),
     "same_label": (0.9, 1.0, "the share of objects that keep their label"),
     "iou": (0.88, 1.0, "the mean IoU of its boxes with FP32's"),
-    "confidence_error": (0.0, 0.03, "the mean change of an object's confidence"),
+    "confidence_error": (0.0, 0.015, "the mean change of an object's confidence"),
     "score_error": (0.0, 0.03, "the largest change of a sentence's score"),
 }
 
@@ -53,8 +54,8 @@ class Reference:
 
     def save(self, folder: Path) -> None:
         arrays: dict[str, Any] = {f"prompts.{k}": v for k, v in vars(self.prompts).items()}
-        for kind, cases in (("detector", self.detector), ("head", self.head)):
-            for index, case in enumerate(cases):
+        for kind in ("detector", "head"):
+            for index, case in enumerate(getattr(self, kind)):
                 arrays |= {f"{kind}.{index}.{k}": v for k, v in case._asdict().items()}
         np.savez(folder / REFERENCE, **arrays)
 
@@ -118,9 +119,16 @@ def require_evidence(reference: Reference, confidence: Confidence) -> None:
         )
 
 
+def refusal(cause: str) -> Error:
+    return Error(
+        f"the accuracy gate refuses the bundle: {cause}; "
+        "build it with a higher --precision, or with --calib"
+    )
+
+
 def finite(name: str, values: Floats) -> Floats:
     if not np.isfinite(values).all():
-        raise Error(f"the accuracy gate refuses the bundle: its {name} are not finite")
+        raise refusal(f"its {name} are not finite")
     return values
 
 
@@ -133,11 +141,16 @@ def measure_detector(
         logits, boxes = engines.detect(case.image)
         built = DetectorCase(case.image, finite("class logits", logits), finite("boxes", boxes))
         expected_sure, built_sure = objects(case, confidence.high), objects(built, confidence.high)
-        pairs += counterparts(expected_sure, objects(built, confidence.low))
+        found = counterparts(expected_sure, objects(built, confidence.low))
+        # One input size has too few frames to move the shares, should its profile be broken.
+        if not found and (expected_sure.confidences >= CERTAIN).any():
+            height, width, _ = case.image.shape
+            raise refusal(f"it finds nothing in a {width}x{height} frame where FP32 is certain")
+        pairs += found
         genuine += len(counterparts(built_sure, objects(case, confidence.low)))
         expected_count += len(expected_sure.boxes)
         built_count += len(built_sure.boxes)
-    iou, confidence_error, same_label = np.mean(pairs or [(0, 1, 0)], axis=0, dtype=float)
+    iou, confidence_error, same_label = np.mean(pairs or [(0.0, 1.0, False)], axis=0, dtype=float)
     return {
         "frames": len(cases),
         "objects": expected_count,
@@ -165,8 +178,5 @@ def run_gate(engines: Engines, reference: Reference, confidence: Confidence) -> 
     measures = {name: round(value, 4) for name, value in measures.items()}
     for name, (least, greatest, meaning) in LIMITS.items():
         if not least <= measures[name] <= greatest:
-            raise Error(
-                f"the accuracy gate refuses the bundle: {meaning} is {measures[name]:.3f}, outside "
-                f"{least:g} to {greatest:g}; build it with a higher --precision, or with --calib"
-            )
+            raise refusal(f"{meaning} is {measures[name]:.3f}, outside {least:g} to {greatest:g}")
     return measures

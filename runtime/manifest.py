@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import shlex
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -20,7 +21,6 @@ TARGETS = (*ONNX_RUNTIME_TARGETS, "cuda", *RTX_TARGETS)
 
 MAX_TRACKS = 256  # in one call of a graph; back ends split longer lists
 MAX_SENTENCES = 128
-MAX_WORDS = 32  # word pieces, with the tokenizer's two markers
 
 
 @dataclass(frozen=True)
@@ -64,6 +64,10 @@ class Manifest:
         return _content_checksum(asdict(self))
 
 
+def build_command(folder: Path) -> str:
+    return f"{BUILD_COMMAND} -o {shlex.quote(str(folder))}"
+
+
 def _content_checksum(content: dict[str, Any]) -> str:
     return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
 
@@ -88,18 +92,18 @@ def read_manifest(folder: Path) -> Manifest:
     """The manifest of a bundle, once it and every file have matched their checksums."""
 
     def unusable(cause: str) -> Error:
-        return Error(f"the bundle {folder} {cause}; rebuild it: {BUILD_COMMAND} -o {folder}")
+        return Error(f"the bundle {folder} {cause}; rebuild it: {build_command(folder)}")
 
     if not (folder / MANIFEST).is_file():
         raise Error(f"{folder} is not a bundle: it has no {MANIFEST}")
     try:
         content = json.loads((folder / MANIFEST).read_bytes())
-        version = content[FORMAT_KEY]
-    except (OSError, ValueError, KeyError, TypeError) as error:
+    except (OSError, ValueError) as error:
         raise unusable(f"is damaged: {MANIFEST} is unreadable") from error
-    if version != FORMAT:
+    if not isinstance(content, dict) or FORMAT_KEY not in content:
+        raise Error(f"{folder} is not a bundle: its {MANIFEST} is not saytrack's")
+    if (version := content.pop(FORMAT_KEY)) != FORMAT:
         raise unusable(f"has format {version!r}, and this saytrack reads format {FORMAT}")
-    del content[FORMAT_KEY]
     if content.pop("checksum", None) != _content_checksum(content):
         raise unusable(f"is damaged: {MANIFEST} does not match its checksum")
     for name, checksum in content["files"].items():

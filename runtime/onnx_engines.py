@@ -29,6 +29,9 @@ class Graph:
         self._options.intra_op_num_threads = cores if parallel else 1
         # Workers may spin between the layers of a run, but not against the video decoder after it.
         self._options.add_session_config_entry("session.force_spinning_stop", "1")
+        # TensorRT's Q/DQ graphs are simulated in float: their full-range weights overflow on AVX2.
+        self._options.add_session_config_entry("session.disable_quant_qdq", "1")
+        self._options.enable_mem_pattern = False  # it reserves the activations a second time
         if mapped:
             self._options.add_session_config_entry("session.disable_prepacking", "1")
             self._options.enable_cpu_mem_arena = False
