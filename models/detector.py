@@ -18,7 +18,7 @@ DEFAULT_DETECTOR_TERMS = "Apache-2.0; trained on COCO 2017"
 
 # Thresholds on 1 - P(no object): below `low` a box is dropped, from `high` it is matched first,
 # and from `birth` it starts a track.
-CONFIDENCE = {"low": 0.9, "high": 0.98, "birth": 0.99}
+CONFIDENCE = {"low": 0.9, "high": 0.97, "birth": 0.98}
 
 # Wide, 16:9, 4:3 and portrait: multiples of the backbone's stride, at about one pixel budget.
 INPUT_SIZES = ((1056, 320), (768, 448), (672, 512), (448, 768))

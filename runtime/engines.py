@@ -41,4 +41,4 @@ class Engines(Protocol):
         frame_features: Floats,
         prompts: EncodedPrompts,
     ) -> Floats:
-        """Tokens of N >= 1 tracks ([N, 7, 32], [N, D]) and their frame ([2, 32]) -> logits [N, S]."""
+        """Tokens of N >= 1 tracks ([N, 7, 32], [N, D]) and the frame ([2, 32]) -> logits [N, S]."""

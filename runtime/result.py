@@ -39,15 +39,15 @@ class Result(NamedTuple):
 
     @property
     def ids(self) -> NDArray[np.int64]:
-        return self.rows["id"]  # type: ignore[return-value]
+        return self.rows["id"]
 
     @property
     def boxes(self) -> Floats:
-        return self.rows["box"]  # type: ignore[return-value]
+        return self.rows["box"]
 
     @property
     def confidences(self) -> Floats:
-        return self.rows["confidence"]  # type: ignore[return-value]
+        return self.rows["confidence"]
 
     @property
     def labels(self) -> tuple[str, ...]:

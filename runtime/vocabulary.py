@@ -13,6 +13,7 @@ from saytrack.runtime.errors import UnsupportedPrompt
 
 OBJECT, FILLER, JOINER, NOT, UNSEEN = "object", "filler", "joiner", "not", "unseen"
 JUDGED = "class, colour, place and motion"
+ONE_THING = 'describe one kind of thing in a sentence, or two alternatives ("cars or buses")'
 
 
 class Phrase(NamedTuple):
@@ -86,14 +87,13 @@ class Vocabulary:
             ):
                 twin.phrases.append(phrase.text)
             else:
-                advice = 'describe one kind of thing a sentence, with at most two alternatives ("cars or buses")'
-                refuse([*twin.phrases, phrase.text], advice)
+                refuse([*twin.phrases, phrase.text], ONE_THING)
             pending = []
         if pending:
             refuse([each.text for each in pending], "say what follows it")
         if not any(condition.kind == OBJECT for condition in conditions):
             raise UnsupportedPrompt(
-                f'{sentence!r} names nothing to track: add a word such as "cars", "people" or "things"'
+                f'{sentence!r} names nothing to track: add a word such as "cars" or "things"'
             )
         return conditions
 

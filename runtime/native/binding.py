@@ -137,13 +137,24 @@ for _callback in (detect_callback, score_callback):
     ffi.def_extern(error=1, onerror=_keep_failure)(_callback)
 
 
-class Loop:
-    """One st_loop. `options` replaces fields of `st_default_options`."""
+def _option_fields(options: Any) -> dict[str, Any]:
+    """The struct that holds each number of an st_options, by the number's name."""
+    parts = (options.confidence, options)
+    return {name: part for part in parts for name in dir(part) if name != "confidence"}
 
-    def __init__(self, options: Mapping[str, Any] | None = None) -> None:
+
+def default_options() -> dict[str, float]:
+    options = lib.st_default_options()
+    return {name: round(getattr(part, name), 6) for name, part in _option_fields(options).items()}
+
+
+class Loop:
+    """One st_loop. `options` replaces some of `default_options`."""
+
+    def __init__(self, options: Mapping[str, float] | None = None) -> None:
         settings = lib.st_default_options()
         for name, value in (options or {}).items():
-            setattr(settings, name, value)
+            setattr(_option_fields(settings)[name], name, value)
         self._loop = ffi.gc(lib.st_create(ffi.addressof(settings)), lib.st_destroy)
         if not self._loop:
             raise MemoryError("no memory for a frame loop")
@@ -252,7 +263,7 @@ def resize(image: Pixels, size: Size, pixel_format: str = "bgr") -> Pixels:
 def decode(
     logits: Floats, boxes: Floats, frame_size: Size, floor: float
 ) -> tuple[Floats, Floats, Labels]:
-    """The loop's box decoding alone: corners, confidences from `floor` up, and labels; surest first."""
+    """The loop's decoding alone: corners, confidences from `floor` up and labels, surest first."""
     if logits.ndim != 2 or boxes.shape != (len(logits), 4):
         raise Error(f"logits {logits.shape} and boxes {boxes.shape} are not one detector's output")
     raw = [

@@ -15,7 +15,8 @@ static void add_pixel(float *bins, const uint8_t *rgb, float weight) {
           chroma = high - low;
     float coloured = weight * clamp((chroma / (high + 25) - 0.1f) / 0.4f, 0, 1);
 
-    float grey = (high + low) / 2 * (GREYS - 1) / 256;
+    /* Black paint and white paint in deep shade are both dark, so the dark bins are the finer. */
+    float grey = sqrtf((high + low) / 2 / 256) * (GREYS - 1);
     int bin = (int)grey;
     bins[bin] += (weight - coloured) * (bin + 1 - grey);
     bins[bin + 1] += (weight - coloured) * (grey - bin);
