@@ -33,6 +33,8 @@ if __name__ == "__main__":  # cffi runs this file a second time, for native_libr
         package_dir={"": "src"},
         packages=find_namespace_packages("src", include=["saytrack*"], exclude=["*.__pycache__"]),
         py_modules=["export"],
-        package_data={"": ["py.typed", "*.c", "*.h", "*.cu", "*.json", "*.safetensors", "*.md"]},
+        package_data={
+            "": ["py.typed", "*.c", "*.h", "*.cu", "*.ini", "*.json", "*.safetensors", "*.md"]
+        },
         cffi_modules=["setup.py:native_library"],
     )

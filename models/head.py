@@ -60,6 +60,11 @@ def masked_mean(tokens: Tensor, mask: Tensor) -> Tensor:
     return (tokens * mask[..., None]).sum(-2) / mask.sum(-1, keepdim=True)
 
 
+def sentence_embeddings(hidden: Tensor, word_mask: Tensor) -> Tensor:
+    """The language model's own sentence vectors, [S, E]."""
+    return normalize(masked_mean(hidden, word_mask), dim=-1)
+
+
 def mlp(width: int) -> nn.Module:
     return nn.Sequential(
         nn.LayerNorm(width), nn.Linear(width, 2 * width), nn.ReLU(), nn.Linear(2 * width, width)
@@ -136,7 +141,7 @@ class PromptEncoder(nn.Module):
             word_keys=self.keys(words),
             word_values=self.values(words),
             sentences=normalize(pooled + self.sentence(pooled), dim=-1),
-            offsets=self.calibration(normalize(masked_mean(hidden, word_mask), dim=-1)),
+            offsets=self.calibration(sentence_embeddings(hidden, word_mask)),
             needs=self.needs(pooled),
             classes=self.classes(hidden, word_mask),
         )
@@ -188,7 +193,7 @@ class TrackEncoder(nn.Module):
         frame = torch.cat([learned, self.frame_tokens(frame_features)], -2)
         frame_mask = torch.cat([torch.ones_like(learned[..., 0]), frame_features[..., 0]], -1)
         frame_queries = self.frame_query(frame)
-        # The paper adds the query to the attention's output; pooled, it is the same for every sentence.
+        # The paper adds the query to the attention's output. No sentence changes that term.
         residual = masked_mean(frame_queries, frame_mask)
         summaries = self.summary(masked_mean(tokens, track_mask)) + residual
         return Tracks(frame_queries, frame_mask, keys, values, queries, track_mask, summaries)

@@ -109,4 +109,7 @@ class MexFusion(nn.Module):
         weights = token_weights.transpose(0, 1).reshape(self.heads, 1, 1, tracks * tokens)
         word_weights = (track_word * weights).reshape(self.heads, sentences, words, tracks, tokens)
         from_words = word_weights.sum(-1).transpose(2, 3) @ v2.transpose(0, 1)  # [H, S, N, D / H]
-        return from_track + from_words.permute(2, 1, 0, 3).reshape(tracks, sentences, width)
+        fused: Tensor = from_track + from_words.permute(2, 1, 0, 3).reshape(
+            tracks, sentences, width
+        )
+        return fused

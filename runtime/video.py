@@ -197,7 +197,7 @@ class _ImageFolder(Video):
 
     def _read(self) -> Generator[tuple[Image, float], None, None]:
         for index, file in enumerate(self._images):
-            yield _read_image(file), index / self.fps
+            yield read_image(file), index / self.fps
 
 
 def _is_image(file: Path) -> bool:
@@ -221,7 +221,7 @@ def _seqinfo_rate(file: Path) -> float:
     return _check_rate(rate, f"frameRate in {file}")
 
 
-def _read_image(file: Path) -> Image:
+def read_image(file: Path) -> Image:
     try:
         # Unlike imread, imdecode refuses a JPEG that is cut short.
         image = cv2.imdecode(np.fromfile(file, np.uint8), cv2.IMREAD_COLOR)
