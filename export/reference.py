@@ -62,11 +62,13 @@ def gate_frames(source: Video, count_objects: Callable[[Frame], int]) -> list[Fr
     return list(pick(source, (start + 2 * i for start in starts for i in range(CLIP_FRAMES))))
 
 
-def centre_crop(image: Pixels, aspect: Size) -> Pixels:
+def crop_around(image: Pixels, x: float, y: float, aspect: Size) -> Pixels:
+    """The largest crop of that shape, as near to centred on (x, y), from 0 to 1, as fits."""
     rows, columns, _ = image.shape
     height = max(1, min(rows, columns * aspect[1] // aspect[0]))
     width = max(1, min(columns, rows * aspect[0] // aspect[1]))
-    top, left = (rows - height) // 2, (columns - width) // 2
+    top = int(np.clip(y * rows - height / 2, 0, rows - height))
+    left = int(np.clip(x * columns - width / 2, 0, columns - width))
     return np.ascontiguousarray(image[top : top + height, left : left + width])
 
 
@@ -111,12 +113,15 @@ def record_reference(bundle: Bundle, source: Video) -> Reference:
             if len(tokens[0]):
                 head.append(HeadCase(*tokens, engines.score(*tokens, prompts)))
 
-    # Every input size is a profile of its own, so each of the others gets the busiest frame.
-    busiest = max(frames, key=count_objects).image
+    # Every input size is a profile of its own, so each of the others gets the surest object.
+    logits = np.stack([case.logits for case in detector])
+    doubts = logits[..., -1] - np.logaddexp.reduce(logits, -1)
+    index, query = np.unravel_index(doubts.argmin(), doubts.shape)
+    image, (x, y, _, _) = frames[index].image, detector[index].boxes[query]
     used = binding.nearest_size(manifest.input_sizes, source.size)
     for size in manifest.input_sizes:
         if size != used:
-            detector.append(detect(binding.resize(centre_crop(busiest, size), size)))
+            detector.append(detect(binding.resize(crop_around(image, x, y, size), size)))
 
     reference = Reference(detector, head, prompts)
     require_evidence(reference, manifest.confidence)
