@@ -13,7 +13,7 @@ from bench import association, memory, referring, sentences, speed
 from bench.report import Setup, describe_machine, markdown
 from saytrack import Bundle, Error
 from saytrack.export.sample import sample_video
-from saytrack.runtime.errors import run_command
+from saytrack.runtime.command import run_command
 
 BENCHMARKS = {
     "pixels": referring.from_pixels,

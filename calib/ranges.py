@@ -16,8 +16,9 @@ import onnxruntime
 from onnx.helper import make_empty_tensor_value_info, make_node
 
 from saytrack.calib.backbone import activations, backbone_steps
+from saytrack.runtime.command import run_command
 from saytrack.runtime.engines import Pixels, Size
-from saytrack.runtime.errors import Error, run_command
+from saytrack.runtime.errors import Error
 from saytrack.runtime.manifest import read_manifest
 from saytrack.runtime.native import binding
 

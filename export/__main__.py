@@ -5,17 +5,11 @@ import re
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NoReturn
 
 from saytrack.export.build import build_bundle
 from saytrack.export.options import CHOICES, BuildOptions
+from saytrack.runtime.command import OneLineParser, run_command
 from saytrack.runtime.engines import Size
-from saytrack.runtime.errors import run_command
-
-
-class OneLineParser(argparse.ArgumentParser):
-    def error(self, message: str) -> NoReturn:
-        self.exit(2, f"export: {message}\n")
 
 
 def size(text: str) -> Size:

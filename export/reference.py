@@ -12,10 +12,11 @@ import numpy as np
 from saytrack import Detections, Tracker
 from saytrack.calib.ranges import detector_input
 from saytrack.runtime.bundle import Bundle
-from saytrack.runtime.engines import EncodedPrompts, Pixels, Size
+from saytrack.runtime.engines import Pixels, Size
 from saytrack.runtime.errors import Error
 from saytrack.runtime.gate import DetectorCase, HeadCase, Reference, objects, require_evidence
 from saytrack.runtime.native import binding
+from saytrack.runtime.prompts import encode_prompts
 from saytrack.runtime.video import Frame, Video, video
 
 PLACES = 16
@@ -29,7 +30,7 @@ SENTENCES = (
     "black cars on the right",
     "moving cars",
     "parked vehicles",
-    "a person riding a bicycle",
+    "bicycles that are not moving",
     "people who are walking on the left",
 )
 
@@ -72,19 +73,10 @@ def crop_around(image: Pixels, x: float, y: float, aspect: Size) -> Pixels:
     return np.ascontiguousarray(image[top : top + height, left : left + width])
 
 
-def encode_sentences(bundle: Bundle) -> EncodedPrompts:
-    encodings = bundle.tokenizer.encode_batch(SENTENCES)
-    word_mask = np.array([each.attention_mask for each in encodings], np.float32)
-    text = bundle.encode_text(np.array([each.ids for each in encodings]), word_mask)
-    return EncodedPrompts(
-        text["word_keys"], text["word_values"], word_mask, text["sentences"], text["offsets"]
-    )
-
-
 def record_reference(bundle: Bundle, source: Video) -> Reference:
     """Track clips of the video with an FP32 bundle. Raises Error if they hold too few objects."""
     manifest, engines = bundle.manifest, bundle.engines
-    prompts = encode_sentences(bundle)
+    prompts = encode_prompts(bundle, SENTENCES).encoded
 
     def detect(image: Pixels) -> DetectorCase:
         return DetectorCase(image, *engines.detect(image))

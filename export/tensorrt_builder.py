@@ -8,14 +8,15 @@ import onnx
 
 from saytrack.runtime.engines import Size
 from saytrack.runtime.errors import Error
-from saytrack.runtime.manifest import MAX_SENTENCES, MAX_TRACKS, RTX_TARGETS
+from saytrack.runtime.manifest import RTX_TARGETS, TRACKS_PER_CALL
+from saytrack.runtime.native.binding import MAX_PROMPTS
 from saytrack.runtime.tensorrt_engines import error_log, import_tensorrt
 
 ENGINES = ("detector", "encoder", "scorer")
 WORKSPACE_BYTES = 512 << 20  # leaves room to build on a 4 GB board
 
 Profile = dict[str, tuple[int, int, int]]  # a dynamic axis -> its least, usual and greatest length
-HEAD_PROFILE: Profile = {"N": (1, 20, MAX_TRACKS), "S": (1, 4, MAX_SENTENCES)}
+HEAD_PROFILE: Profile = {"N": (1, 20, TRACKS_PER_CALL), "S": (1, 4, MAX_PROMPTS)}
 
 
 class EngineBuilder:

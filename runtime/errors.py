@@ -1,7 +1,6 @@
-"""Every error that a user can cause, and how a command line reports one."""
+"""Every error that a user can cause."""
 
-import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 
 class Error(Exception):
@@ -14,16 +13,3 @@ class UnsupportedPrompt(Error):
     def __init__(self, message: str, words: Sequence[str] = ()) -> None:
         super().__init__(message)
         self.words = tuple(words)
-
-
-def run_command(program: str, command: Callable[[], object]) -> int:
-    """Run a command and return its exit status, with a user's error as one line on stderr."""
-    try:
-        command()
-    except (Error, OSError) as error:
-        print(f"{program}: {' '.join(str(error).split())}", file=sys.stderr)
-        return 1
-    except KeyboardInterrupt:
-        print(f"{program}: interrupted", file=sys.stderr)
-        return 130
-    return 0

@@ -19,8 +19,7 @@ ONNX_RUNTIME_TARGETS = ("cpu", "onnx")
 RTX_TARGETS = ("rtx-sm75", "rtx-sm86")
 TARGETS = (*ONNX_RUNTIME_TARGETS, "cuda", *RTX_TARGETS)
 
-MAX_TRACKS = 256  # in one call of a graph; back ends split longer lists
-MAX_SENTENCES = 128
+TRACKS_PER_CALL = 256  # back ends split longer lists
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from saytrack.runtime.engines import EncodedPrompts, Floats, Pixels
 from saytrack.runtime.errors import Error
-from saytrack.runtime.manifest import MAX_TRACKS
+from saytrack.runtime.manifest import TRACKS_PER_CALL
 
 MAX_THREADS = 8  # DETR at these sizes has too little work in a layer for more
 
@@ -81,10 +81,10 @@ class OnnxEngines:
         prompts: EncodedPrompts,
     ) -> Floats:
         logits = []
-        for start in range(0, len(classes), MAX_TRACKS):
+        for start in range(0, len(classes), TRACKS_PER_CALL):
             tensors = vars(prompts) | self._encoder(
-                track_features=track_features[start : start + MAX_TRACKS],
-                classes=classes[start : start + MAX_TRACKS],
+                track_features=track_features[start : start + TRACKS_PER_CALL],
+                classes=classes[start : start + TRACKS_PER_CALL],
                 frame_features=frame_features,
             )
             logits.append(self._scorer(**tensors, **self._fusion(**tensors))["logits"])

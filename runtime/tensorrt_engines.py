@@ -20,7 +20,7 @@ from numpy.typing import DTypeLike, NDArray
 from saytrack.kernels.mex_attention import AXES, DeviceArray, Shape, mex_attention
 from saytrack.runtime.engines import EncodedPrompts, Floats, Pixels, Size
 from saytrack.runtime.errors import Error
-from saytrack.runtime.manifest import BUILD_COMMAND, MAX_TRACKS
+from saytrack.runtime.manifest import BUILD_COMMAND, TRACKS_PER_CALL
 
 CACHED_PROMPT_SETS = 16  # one for each camera; at most 4.3 MB each at a width of 128
 SIGNATURES = {  # inputs, outputs
@@ -238,8 +238,8 @@ class TensorRtEngines:
         logits = []
         with self._turn():
             shared = self._on_device(prompts) | self._buffers.upload(frame_features=frame_features)
-            for start in range(0, len(classes), MAX_TRACKS):
-                chunk = slice(start, start + MAX_TRACKS)
+            for start in range(0, len(classes), TRACKS_PER_CALL):
+                chunk = slice(start, start + TRACKS_PER_CALL)
                 tracks = self._buffers.upload(
                     track_features=track_features[chunk], classes=classes[chunk]
                 )

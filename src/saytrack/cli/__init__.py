@@ -1,7 +1,7 @@
 """The command line.
 
-A subcommand is a module with `add_arguments(parser)` and `run(arguments)`. It imports anything
-heavy or optional inside `run`, so that help is quick and a plain install can track.
+A subcommand is a module with `add_arguments(parser)` and `run(arguments)`. It imports any
+optional package inside `run`, so that its help works in a plain install.
 """
 
 import argparse
@@ -10,9 +10,9 @@ import signal
 import sys
 from collections.abc import Sequence
 from importlib import import_module, metadata
-from typing import NoReturn
 
-from saytrack.runtime.errors import Error, run_command
+from saytrack.runtime.command import OneLineParser, run_command
+from saytrack.runtime.errors import Error
 
 # command: (module, summary)
 _COMMANDS = {
@@ -28,15 +28,12 @@ _MODULES_OF_EXTRA = {
 }
 
 
-class _Parser(argparse.ArgumentParser):
-    def error(self, message: str) -> NoReturn:
-        self.exit(2, f"{self.prog}: {message} (see {self.prog} --help)\n")
-
-
 def main(argv: Sequence[str] | None = None) -> int:
     """Run `saytrack` and return its exit status."""
     words = list(sys.argv[1:] if argv is None else argv)
-    parser = _Parser(prog="saytrack", description="Say what to track and get stable IDs for it.")
+    parser = OneLineParser(
+        prog="saytrack", description="Say what to track and get stable IDs for it."
+    )
     parser.add_argument("--version", action="version", version=metadata.version("saytrack"))
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
     for name, (_, summary) in _COMMANDS.items():

@@ -5,7 +5,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from saytrack.cli.track import _default_bundle
+from saytrack.cli.first_use import ensure_default_bundle
 from saytrack.runtime.errors import Error
 
 Report = dict[str, Any]
@@ -92,7 +92,7 @@ def _refer_kitti(arguments: argparse.Namespace) -> Report:
             task.require_frames()
         inputs.append((task, task.read_tracks(arguments.tracks) if arguments.tracks else None))
 
-    bundle = Bundle(arguments.bundle or _default_bundle())
+    bundle = Bundle(arguments.bundle or ensure_default_bundle())
     report = report_referring([(task, answer_task(task, bundle, boxes)) for task, boxes in inputs])
     protocol = {
         "root": str(arguments.root),

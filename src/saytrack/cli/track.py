@@ -1,23 +1,24 @@
 """`saytrack track`: run the tracker over a recording and write what it finds."""
 
-from __future__ import annotations
-
 import argparse
 import signal
-import subprocess
 import sys
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING
 
+from tqdm import tqdm
+
+from saytrack.cli.first_use import ensure_default_bundle
+from saytrack.runtime.detections import Detections
 from saytrack.runtime.errors import Error
-
-if TYPE_CHECKING:
-    from saytrack.runtime.detections import Detections
-    from saytrack.runtime.result import Result
+from saytrack.runtime.mot_file import read_detections
+from saytrack.runtime.outputs import Outputs, json_line
+from saytrack.runtime.prompts import clean_sentences
+from saytrack.runtime.result import Result
+from saytrack.runtime.tracker import Tracker
+from saytrack.runtime.video import video
 
 _DEFAULT_LABEL = "person"
 
@@ -62,13 +63,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from tqdm import tqdm
-
-    from saytrack.runtime.detections import Detections
-    from saytrack.runtime.outputs import Outputs, json_line
-    from saytrack.runtime.prompts import clean_sentences
-    from saytrack.runtime.tracker import Tracker
-    from saytrack.runtime.video import video
 
     # Every quick check comes before the default bundle, which may take minutes to build.
     sentences = clean_sentences(arguments.sentences)
@@ -83,7 +77,7 @@ def run(arguments: argparse.Namespace) -> None:
         bundle=arguments.bundle, frame_size=source.size, threshold=arguments.threshold
     )
     if arguments.bundle is None and (sentences or supplied is None):
-        _default_bundle()
+        ensure_default_bundle()
     tracker.prompts = sentences
 
     # The bar would break up JSON lines on the same terminal, and is noise in a log.
@@ -113,7 +107,6 @@ def run(arguments: argparse.Namespace) -> None:
 
 
 def _read_boxes(file: Path | None, arguments: argparse.Namespace) -> dict[int, Detections] | None:
-    from saytrack.runtime.mot_file import read_detections
 
     if file is None:
         if arguments.label is not None or arguments.confidence_range:
@@ -125,31 +118,6 @@ def _read_boxes(file: Path | None, arguments: argparse.Namespace) -> dict[int, D
         keep_ids=arguments.tracks is not None,
         confidence_range=arguments.confidence_range,
     )
-
-
-def _default_bundle() -> Path:
-    """Its path. If it is missing, another process builds it, so this one never holds torch."""
-    from saytrack.runtime.bundle import default_bundle_path
-
-    path = default_bundle_path()
-    if path.exists():
-        return path
-    if find_spec("torch") is None:
-        raise ModuleNotFoundError(name="torch")
-    print(f"building the default bundle in {path}; this happens once", file=sys.stderr, flush=True)
-    # `python -m export` by its full name: an export.py in the user's folder would shadow the short.
-    command = [sys.executable, "-m", "saytrack.export", "build-engine"]
-    # In its own session the build is interrupted exactly once, from here, and can tidy up.
-    with subprocess.Popen(command, stdout=sys.stderr, start_new_session=True) as build:
-        try:
-            build.wait()
-        except KeyboardInterrupt:
-            build.send_signal(signal.SIGINT)
-            build.wait()
-            raise
-    if build.returncode != 0:
-        raise Error(f"the default bundle could not be built (exit status {build.returncode})")
-    return path
 
 
 @contextmanager
