@@ -1,39 +1,29 @@
-"""Fits the MEX paper's similarity calibration, s' = s + a * p + b, and the match threshold.
+"""Fits the two constants of the MEX paper's similarity calibration, s' = s + a * p + b.
 
-Give it pairs that the head was not trained on: on those it was, its scores are too sure.
+As in the paper, a calibrated logit from 0 up is a match. So the constants are chosen for that
+decision, by F1, and not by likelihood, which a few wrong labels on very sure pairs would rule.
+Give it pairs that the head was not trained on.
 """
+
+from itertools import product
 
 import torch
 from torch import Tensor
-from torch.nn.functional import binary_cross_entropy_with_logits
 
-
-def fit_constants(logits: Tensor, pseudo_frequencies: Tensor, truth: Tensor) -> Tensor:
-    """(a, b) of greatest likelihood. Each argument has a value per (track, sentence) pair."""
-    spread = pseudo_frequencies.std().clamp(
-        min=1e-6
-    )  # frequencies are tiny; this conditions the search
-    constants = torch.zeros(2, requires_grad=True)
-    optimiser = torch.optim.LBFGS([constants], max_iter=100, line_search_fn="strong_wolfe")
-
-    def loss() -> Tensor:
-        optimiser.zero_grad()
-        value = binary_cross_entropy_with_logits(
-            logits + constants[0] * pseudo_frequencies / spread + constants[1], truth
-        )
-        value.backward()
-        return value
-
-    optimiser.step(loss)
-    return constants.detach() / torch.stack([spread, torch.ones(())])
+# In logits. A few held-out videos cannot justify more, and a tie goes to the smaller.
+SHIFTS = sorted(torch.linspace(-1, 1, 21).tolist(), key=abs)
 
 
 def f1(matches: Tensor, truth: Tensor) -> float:
     return float(2 * (matches * truth).sum() / (matches.sum() + truth.sum()).clamp(min=1))
 
 
-def fit_threshold(logits: Tensor, truth: Tensor) -> float:
-    """The score, in steps of 0.05, at which F1 is highest."""
-    return max(
-        (step / 20 for step in range(4, 17)), key=lambda bar: f1(logits.sigmoid() >= bar, truth)
-    )
+def fit_constants(logits: Tensor, pseudo_frequencies: Tensor, truth: Tensor) -> Tensor:
+    """(a, b). Each argument has a value per (track, sentence) pair."""
+    slopes = [shift / float(pseudo_frequencies.max()) for shift in SHIFTS]
+
+    def quality(constants: tuple[float, float]) -> float:
+        a, b = constants
+        return f1(logits + a * pseudo_frequencies + b >= 0, truth)
+
+    return torch.tensor(max(product(slopes, SHIFTS), key=quality))

@@ -87,7 +87,10 @@ class Vocabulary:
             ):
                 twin.phrases.append(phrase.text)
             else:
-                refuse([*twin.phrases, phrase.text], ONE_THING)
+                one_word = f'give one {phrase.kind}, or two joined by "or"'
+                refuse(
+                    [*twin.phrases, phrase.text], ONE_THING if phrase.kind == OBJECT else one_word
+                )
             pending = []
         if pending:
             refuse([each.text for each in pending], "say what follows it")

@@ -132,8 +132,12 @@ class ColourSource:
             return photograph(random, add_glints(random, crop), COCO_GAMMA)
         if random.random() < min(0.6, len(self._pole[name]) / 100):
             crop = _pick(random, self._pole[name])
-        else:
+        elif random.random() < 0.75:
             crop = respray(random, _pick(random, self._pole["white"]), name)
+        else:  # the flat side of a van, or a rendered car
+            crop = cover(
+                random, _pick(random, self._pole["white"]), name, blob(random, 0.5, 0.6, 0.6)
+            )
         if random.random() < 0.65:
             crop = add_glints(random, from_the_street(random, crop))
         return photograph(random, crop, POLE_GAMMA)

@@ -23,7 +23,7 @@ from saytrack.train.refer_kitti import TEST_VIDEOS, VALIDATION_VIDEOS, Expressio
 from saytrack.train.simulator import simulate
 
 DATA_SETS = ("refer-kitti", "refer-kitti-v2", "coco", "vehicle-colour")
-# Training videos that give no gradient: the calibration and the threshold are fitted on them.
+# Training videos that give no gradient: the similarity calibration is fitted on them.
 HELD_OUT_VIDEOS = ("0004", "0009", "0010")
 
 Sentences = dict[str, Query]

@@ -154,6 +154,11 @@ class KittiVideo:
         width, height = self.frame_size
         margin = int(random.choice([0, 0, random.uniform(0, 0.25)]) * width)
         width -= 2 * margin
+        # With no image to match, the frame can also be taller.
+        above, below = (
+            random.uniform(0, 0.6 * height, 2).astype(int) * (not with_images) * random.integers(2)
+        )
+        height += int(above + below)
         mirror, rate = random.random() < LEFT_HAND_TRAFFIC, FRAME_RATE * random.uniform(0.8, 1.25)
         noise, misses, least_height = random.uniform(0, [0.03, 0.12, 25])
         frames = list(self.images if with_images else self.detections)
@@ -164,6 +169,7 @@ class KittiVideo:
             errors = random.normal(0, noise, seen.boxes.shape)
             boxes = jitter(seen.boxes.astype(np.float64), errors, 25)
             boxes[:, ::2] = (boxes[:, ::2] - margin).clip(0, width)
+            boxes[:, 1::2] += above
             image = self.images[frame][:, margin : margin + width] if with_images else None
             if mirror:
                 boxes[:, ::2], facts = width - boxes[:, 2::-2], mirrored(facts)

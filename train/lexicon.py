@@ -38,15 +38,23 @@ OTHER_LABELS = _FILE["other labels"]
 GROUPS = {  # what a noun can stand for -> the labels in it
     **_FILE["groups"],
     "anything": [*CLASSES, *_FILE["more classes"]["strange"]],
-    **{name: [name] for name in CLASSES},
+    **{name: [name] for name in CLASSES if name not in _FILE["colour"]},
 }
+
+
+def _plural(noun: str) -> str | None:
+    if noun.endswith(("us", "ss", "ch", "sh", "x")):
+        return noun + "es"
+    return None if noun.endswith("s") else noun + "s"
 
 
 def _nouns(group: str) -> list[str]:
     singular = [] if group == "anything" else [group, *_FILE["classes"].get(group, [])]
-    plural = [noun + ("es" if noun.endswith(("s", "ch", "sh", "x")) else "s") for noun in singular]
-    nouns = [*singular, *plural, *_FILE["irregular nouns"].get(group, [])]
-    return [noun for noun in nouns if noun not in _FILE["colour"]]  # "orange" is the colour
+    return [
+        *singular,
+        *filter(None, map(_plural, singular)),
+        *_FILE["irregular nouns"].get(group, []),
+    ]
 
 
 MEANINGS = {  # kind -> fact -> phrases

@@ -57,7 +57,7 @@ def blend(crop: Crop, paint: Crop, mask: Crop) -> Crop:
 def cover(random: Generator, crop: Crop, name: str, mask: Crop) -> Crop:
     """Paints over a region, keeping some of its light and shade."""
     light = crop.mean(2, keepdims=True) + 0.1
-    shade = (light * mask.sum() / (light * mask).sum()) ** random.uniform(0.2, 0.6)
+    shade = (light * mask.sum() / (light * mask).sum()) ** random.uniform(0, 0.6)
     return blend(crop, mix_paint(random, name) * shade, mask)
 
 
@@ -72,7 +72,9 @@ def respray(random: Generator, pale_car: Crop, name: str) -> Crop:
 
 def from_the_street(random: Generator, crop: Crop) -> Crop:
     """A car seen from a pole, as if from the road: with more glass, shadow and lamps."""
-    crop = crop * (1 - random.uniform(0, 0.5) * _Y)  # upright panels catch less light than a roof
+    crop = crop * (
+        1 - max(random.uniform(-0.15, 0.5), 0) * _Y
+    )  # upright panels catch less light than a roof
     glass = random.choice([0.06, 0.12, 0.2, 0.45]) * SKY
     crop = blend(crop, glass, blob(random, 0.24, 0.38, 0.13))
     crop = blend(crop, 0.05 * SKY, blob(random, 0.92, 0.55, random.uniform(0.1, 0.28)))

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from saytrack.calib.similarity import f1, fit_constants, fit_threshold
+from saytrack.calib.similarity import f1, fit_constants
 from saytrack.models.head import HeadConfig, MexHead
 from saytrack.runtime.vocabulary import OBJECT
 from saytrack.train.batches import knowable
@@ -46,8 +46,7 @@ def calibrate(trainer: Trainer) -> None:
     calibration.frequencies[:] = torch.tensor(list(frequencies.values()))
     cases = [case for cases in trainer.corpus.unseen.values() for case in cases]
     logits, pseudo, target = torch.cat([pairs for _, pairs in _answers(trainer, cases)], 1)
-    a, b = calibration.constants[:] = fit_constants(logits, pseudo, target)
-    trainer.head.card["threshold"] = fit_threshold(logits + a * pseudo + b, target)
+    calibration.constants[:] = fit_constants(logits, pseudo, target)
 
 
 def measure(trainer: Trainer, cases: Sequence[Case]) -> dict[str, float]:

@@ -92,7 +92,7 @@ def wander(random: Generator, times: Array, seconds: float, shape: tuple[int, ..
 
 def _path(random: Generator, times: Array, speed: float, bend: float, turn_chance: float) -> Path:
     """Starts at the origin, heading along z."""
-    speeds = speed * (1 + 0.08 * wander(random, times, 3))
+    speeds = speed * (1 + random.triangular(0, 0, 0.15) * wander(random, times, 3))
     if 0 < speed < 10 and random.random() < 0.12:  # pulls away, or comes to a stop
         speeds *= (
             random.choice([-1, 1]) * (times - random.uniform(1, SECONDS - 1)) / (0.5 + speed / 3)
@@ -136,11 +136,8 @@ def _vehicle(random: Generator, role: str, flow: float, side: int) -> tuple[floa
         return LANE * random.choice([0, 0, 1, -1]), 0, 0
     if role == "same":
         lane = random.choice([0, 0, 0, 1, -1, -1, -2, 2, -3])
-        return (
-            LANE * lane,
-            0,
-            max(flow * random.uniform(0.75, 1.3) - side * lane * random.uniform(0, 2), 1.5),
-        )
+        speed = flow * random.triangular(0.7, 1, 1.35) - side * lane * random.uniform(0, 2)
+        return LANE * lane, 0, flow if random.random() < 0.2 else max(speed, 1.5)
     if role == "oncoming":
         return (
             -side * (LANE * random.choice([1, 1, 1, 2]) + random.exponential(1.5)),
@@ -205,7 +202,7 @@ def make_scene(random: Generator) -> Scene:
     camera, height = _camera(random, times, setting, flow, bend), random.uniform(*setting.heights)
     # A high camera looks down at the scene, and a moving one shakes.
     aim = np.arctan(max(height - 1.7, 0) / np.mean(setting.depths)) + random.normal(0, 0.04)
-    pitch = aim + random.uniform(0.001, 0.006) * wander(random, times, 0.4) * camera.speed.any()
+    pitch = aim + random.uniform(0, 0.006) * wander(random, times, 0.4) * camera.speed.any()
     frame_size = FRAME_SIZES[random.integers(len(FRAME_SIZES))]
     focal_length = max(frame_size) / 2 / np.tan(np.radians(random.triangular(45, 78, 110)) / 2)
 

@@ -143,7 +143,9 @@ def observe(scene: Scene, random: Generator) -> Iterator[Observation]:
         + 0.5 * wander(random, times, 0.3, shape)
         + 0.7 * wander(random, times, 1.5, shape)
     )
-    noise *= np.exp(random.uniform(np.log(0.004), np.log(0.03))) * (3 - 2 * shown[..., None])
+    # A caller's own tracks may be as smooth as ground truth.
+    noise *= np.exp(random.uniform(np.log(0.003), np.log(0.03))) * (random.random() > 0.08)
+    noise *= 3 - 2 * shown[..., None]
     seen = jitter(boxes, noise, 0.025 * side)
     legs = (
         (np.array(scene.labels) == "person")

@@ -27,7 +27,7 @@ CHECKPOINT_STEPS = 1000
 
 @dataclass(frozen=True)
 class Schedule:
-    steps: int = 12000
+    steps: int = 16000
     real_tracks: int = 48
     simulated_tracks: int = 144
     sentences: int = 32
