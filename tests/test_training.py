@@ -68,13 +68,17 @@ def test_facts_are_inferred_from_what_expressions_list_and_leave_out():
 
 
 def test_a_short_run_learns_and_repeats_without_reading_test_videos(data, tmp_path, capsys):
-    """The copy has two training videos, and unreadable files for those that must not be read."""
+    """The copy has two training videos. Those that must not be read are listed, but spoilt."""
     root = tmp_path / "data"
     for name in ("refer-kitti", "refer-kitti-v2"):
-        (root / name / "expression").mkdir(parents=True)
-        (root / name / "KITTI").symlink_to(data / "refer-kitti" / "KITTI")
         for video in ("0006", "0010"):
-            (root / name / "expression" / video).symlink_to(data / name / "expression" / video)
+            for folder in (
+                "expression",
+                "KITTI/labels_with_ids/image_02",
+                "KITTI/training/image_02",
+            ):
+                (root / name / folder).mkdir(parents=True, exist_ok=True)
+                (root / name / folder / video).symlink_to(data / name / folder / video)
         for video in (*TEST_VIDEOS, *VALIDATION_VIDEOS):
             (root / name / "expression" / video).mkdir()
             (root / name / "expression" / video / "cars.json").write_text("unreadable")

@@ -7,27 +7,14 @@ from random import Random
 from saytrack.runtime.errors import UnsupportedPrompt
 from saytrack.runtime.vocabulary import OBJECT
 from saytrack.train.facts import Query, parse
-from saytrack.train.lexicon import FILLERS, GARMENTS, MEANINGS, US
+from saytrack.train.lexicon import BOUND, FILLERS, GARMENTS, MEANINGS, PATTERNS
 
 MAX_WORDS = 16
-OPENINGS = (
-    [""] * 14
-    + ["the"] * 4
-    + [
-        "a",
-        "all",
-        "all the",
-        "any",
-        "every",
-        "track the",
-        "find",
-        "show me the",
-        "follow the",
-        "only the",
-        "track all",
-    ]
-)
-CLAUSES = ["", "", "", "which are", "that are", "that is", "who are", "are"]
+SLOTS = {
+    "FIRST": BOUND["first"],
+    "US": ["ours", "us", *BOUND["after place range heading pace"]],
+    "COLOUR": BOUND["beside colour"],
+}
 COMMON_GROUPS = {
     "car": 30,
     "vehicle": 9,
@@ -49,48 +36,6 @@ KIND_SHARES = {
     "pace": 4,
 }
 
-# Ways to say an attribute after the noun. Short phrases can also stand before it.
-AFTER = {
-    "colour": [
-        "in {}",
-        "in {}",
-        "{}",
-        "in {} color",
-        "painted {}",
-        "{} in colour",
-        "in {} colors",
-        "with {} color",
-    ],
-    "place": [
-        "on the {}",
-        "on the {}",
-        "in the {}",
-        "in {}",
-        "to the {}",
-        "at the {}",
-        "on the {} side",
-        "on our {}",
-        "to the {} of US",
-        "on my {}",
-        "on the {} of the image",
-    ],
-    "ahead": ["{}", "in {}", "in the {}", "{} of US", "in {} of US"],
-    "range": ["{}", "{}", "in the {}", "{} to US"],
-    "motion": ["{}", "{}", "{}", "{}", "in {}"],
-    "heading": ["{}"],
-    "direction": [
-        "in the {}",
-        "in the {} of US",
-        "in the {} as US",
-        "with the {} of US",
-        "in {}",
-        "the {}",
-        "in the {} to US",
-    ],
-    "turn": ["{}"],
-    "pace": ["{}"],
-}
-
 
 def _noun(random: Random) -> tuple[str, str]:
     groups = [*COMMON_GROUPS, random.choice(list(MEANINGS[OBJECT]))]
@@ -103,9 +48,8 @@ def _noun(random: Random) -> tuple[str, str]:
 def _phrase(random: Random, kind: str) -> tuple[str, str]:
     fact = random.choice(list(MEANINGS[kind]))
     phrases = MEANINGS[kind][fact]
-    return fact, phrases[
-        int(len(phrases) * random.random() ** 2)
-    ]  # the usual wordings are listed first
+    usual_first = random.random() ** 2
+    return fact, phrases[int(len(phrases) * usual_first)]
 
 
 def _attribute(random: Random, kind: str, group: str) -> tuple[bool, str]:
@@ -120,23 +64,17 @@ def _attribute(random: Random, kind: str, group: str) -> tuple[bool, str]:
     elif chance < (0.22 if kind == "motion" else 0.14):
         negation = "not "
     if not clothed and len(phrase.split()) <= 3 and random.random() < 0.5:
-        suffix = random.choice(["", "", "", "", " color", " colored"]) if kind == "colour" else ""
+        suffix = random.choice(["", "", "", " color", " COLOUR"]) if kind == "colour" else ""
         return True, f"{negation and random.choice(['not ', 'non '])}{phrase}{suffix}"
-    style = (
-        "direction" if fact in ("same", "opposite", "across") else fact if fact in AFTER else kind
-    )
-    pattern = random.choice(
-        ["in {}", "wearing {}", "wearing a {}", "dressed in {}", "in a {}", "with a {}"]
-        if clothed
-        else AFTER[style]
-    )
-    words = pattern.format(phrase).replace("US", random.choice(["ours", "us", *US]))
-    return False, f"{random.choice(CLAUSES[3:] if negation else CLAUSES)} {negation}{words}"
+    style = "direction" if fact in ("same", "opposite", "across") else fact
+    patterns = PATTERNS["clothes"] if clothed else PATTERNS.get(style, PATTERNS.get(kind, ["*"]))
+    clause = random.choice(PATTERNS["clause"]) if negation or random.random() < 0.55 else ""
+    return False, f"{clause} {negation}{random.choice(patterns).replace('*', phrase)}"
 
 
 def sentence(random: Random) -> str:
     group, noun = _noun(random)
-    if random.random() < 0.08:
+    if random.random() < 0.15:
         noun += f" {random.choice(['and', 'or'])} {_noun(random)[1]}"
     count = random.choices(
         range(5), [10, 44, 32, 12, 2] if group in COMMON_GROUPS else [40, 42, 15, 3, 0]
@@ -146,12 +84,14 @@ def sentence(random: Random) -> str:
     after = random.choice([" ", " ", " ", " and "]).join(
         words for first, words in attributes if not first
     )
-    parts = [random.choice(OPENINGS), *(words for first, words in attributes if first), noun, after]
+    opening = random.choice(PATTERNS["opening"]) if random.random() < 0.45 else ""
+    parts = [opening, *(words for first, words in attributes if first), noun, after]
     if random.random() < 0.12:
         parts.insert(random.randrange(len(parts) + 1), random.choice(FILLERS))
     if after and random.random() < 0.04:
         parts = [after, "are", *(part for part in parts if part is not after)]
-    return " ".join(" ".join(parts).split())
+    words = " ".join(parts).split()
+    return " ".join(random.choice(SLOTS[word]) if word in SLOTS else word for word in words)
 
 
 def sentences(seed: int) -> Iterator[tuple[str, Query]]:

@@ -83,6 +83,9 @@ def infer_facts(
             2 * np.minimum(against, in_favour), 1
         )
         table[:, attributes] = np.where(undecided, UNKNOWN, in_favour > against)
+    for rivals in (("left", "right"), ("same", "opposite")):
+        columns = [COLUMN[fact] for fact in rivals]
+        table[np.ix_((table[:, columns] == 1).all(1), np.array(columns))] = UNKNOWN
     for fact, direction in (("oncoming", "opposite"), ("leaving", "same"), ("crossing", "across")):
         table[:, COLUMN[fact]] = table[:, [COLUMN[direction], COLUMN["moving"]]].min(1)
     for side in ("left", "right"):

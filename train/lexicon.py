@@ -66,16 +66,20 @@ GARMENTS = {
     colour: [" ".join(pair) for pair in product(words, _FILE["lists"]["garments"])]
     for colour, words in MEANINGS["colour"].items()
 }
-US = _FILE["lists"]["us"]
-FILLERS = US + _FILE["lists"]["fillers"]
+BOUND, PATTERNS, FILLERS = _FILE["bound"], _FILE["patterns"], _FILE["lists"]["fillers"]
 PHRASES = {  # phrase -> kind, fact
     phrase: (kind, fact)
-    for kind, facts in (*MEANINGS.items(), ("colour", GARMENTS))
+    for kind, facts in (
+        *MEANINGS.items(),
+        ("colour", GARMENTS),
+        ("place", _FILE["place with preposition"]),
+    )
     for fact, phrases in facts.items()
     for phrase in phrases
 }
 KINDS = {
     **dict.fromkeys(FILLERS, FILLER),
+    **{word: rule for rule, words in BOUND.items() for word in words},
     **dict.fromkeys(("and", "or"), JOINER),
     **dict.fromkeys(("not", "non"), NOT),
     **dict.fromkeys(_FILE["lists"]["misleading"], UNSEEN),
