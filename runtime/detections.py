@@ -1,6 +1,7 @@
 """A caller's own detections, or tracks, for one frame."""
 
 from collections.abc import Iterable
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -32,13 +33,18 @@ def _whole_numbers(values: ArrayLike) -> NDArray[np.int64]:
     return ids
 
 
+@dataclass(frozen=True, eq=False, init=False)
 class Detections:
     """Corner boxes [n, 4] in frame pixels, confidences [n] from 0 to 1, and label names [n].
 
     With `ids` [n] they are the caller's tracks: IDs and boxes come back as they were given.
     """
 
-    __slots__ = ("boxes", "checked", "confidences", "ids", "labels")
+    boxes: Floats
+    confidences: Floats
+    labels: tuple[str, ...]
+    ids: NDArray[np.int64] | None
+    checked: CheckedDetections = field(repr=False)
 
     def __init__(
         self,
@@ -49,25 +55,26 @@ class Detections:
     ) -> None:
         if isinstance(labels, str) or not isinstance(labels, Iterable):
             raise Error("labels must be a list with one name for each box")
-        self.labels = tuple(labels.tolist() if isinstance(labels, np.ndarray) else labels)
-        if not all(issubclass(kind, str) for kind in set(map(type, self.labels))):
+        names = tuple(labels.tolist() if isinstance(labels, np.ndarray) else labels)
+        if not all(issubclass(kind, str) for kind in set(map(type, names))):
             raise Error('labels must be names such as "car", not class numbers')
-        self.boxes: Floats = numbers(boxes, "boxes")
-        if self.boxes.shape == (0,):
-            self.boxes = self.boxes.reshape(0, 4)
-        if self.boxes.ndim != 2 or self.boxes.shape[1] != 4:
-            raise Error(f"boxes must have shape (n, 4), not {self.boxes.shape}")
-        self.confidences: Floats = numbers(confidences, "confidences")
-        self.ids = None if ids is None else _whole_numbers(ids)
-        expected = self.boxes.shape[:1]
+        corners, sureness = numbers(boxes, "boxes"), numbers(confidences, "confidences")
+        if corners.shape == (0,):
+            corners = corners.reshape(0, 4)
+        if corners.ndim != 2 or corners.shape[1] != 4:
+            raise Error(f"boxes must have shape (n, 4), not {corners.shape}")
+        own_ids, expected = None if ids is None else _whole_numbers(ids), corners.shape[:1]
         for name, shape in (
-            ("confidences", self.confidences.shape),
-            ("labels", (len(self.labels),)),
-            ("ids", expected if self.ids is None else self.ids.shape),
+            ("confidences", sureness.shape),
+            ("labels", (len(names),)),
+            ("ids", expected if own_ids is None else own_ids.shape),
         ):
             if shape != expected:
                 raise Error(f"{name} must have shape {expected}, one for each box, not {shape}")
-        self.checked = CheckedDetections(self.boxes, self.confidences, self.ids)
+        checked = CheckedDetections(corners, sureness, own_ids)
+        vars(self).update(
+            boxes=corners, confidences=sureness, labels=names, ids=own_ids, checked=checked
+        )
 
     def __len__(self) -> int:
         return len(self.labels)

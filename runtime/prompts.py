@@ -76,5 +76,5 @@ def encode_prompts(bundle: Bundle, sentences: Sequence[str]) -> PromptSet:
 
 
 def encode_labels(bundle: Bundle, names: Sequence[str]) -> Floats:
-    """Class tokens [len(names), D]. They come from the text, so any detector's names work."""
+    """Class tokens [len(names), D]. They come from the text, so labels need no fixed list."""
     return _run_text(bundle, names)["classes"]

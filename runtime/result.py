@@ -3,7 +3,8 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from functools import cached_property
+from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,7 +27,8 @@ class Track:
     matches: tuple[str, ...]
 
 
-class Result(NamedTuple):
+@dataclass(frozen=True, eq=False, repr=False)
+class Result:
     """Every track of a frame, as read-only arrays. `Track` objects are made when asked for."""
 
     frame: int
@@ -53,7 +55,7 @@ class Result(NamedTuple):
     def labels(self) -> tuple[str, ...]:
         return tuple(self.label_names[label] for label in self.rows["label"].tolist())
 
-    @property
+    @cached_property
     def tracks(self) -> tuple[Track, ...]:
         return self._tracks(slice(None))
 

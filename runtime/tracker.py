@@ -79,6 +79,7 @@ class Tracker:
 
     @property
     def bundle(self) -> Bundle:
+        self._open_loop()
         if self._bundle is None:
             self._bundle = Bundle()
         return self._bundle
@@ -202,6 +203,7 @@ class Tracker:
             or image.shape == self._detector_shape
         ):
             return
+        self._detector_shape = None  # until the loop has the new buffers
         manifest = self.bundle.manifest
         confidence = manifest.confidence
         loop.set_detector(

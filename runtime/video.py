@@ -20,7 +20,7 @@ from numpy.typing import NDArray
 from saytrack.runtime.errors import Error
 
 DEFAULT_FPS = 30.0
-MIN_FPS, MAX_FPS = 0.001, 10_000.0
+MIN_FPS, MAX_FPS = 0.2, 10_000.0
 IMAGE_SUFFIXES = frozenset(
     {".bmp", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"}
 )

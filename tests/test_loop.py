@@ -19,7 +19,9 @@ sizes = st.tuples(st.integers(1, 120), st.integers(1, 60))
 
 def step(loop, time, boxes, image=None, ids=None):
     seen = Detections(boxes, [0.9] * len(boxes), ["car"] * len(boxes), ids)
-    return loop.step(time, image, "bgr", SIZE, None, seen.checked, [0] * len(boxes))
+    return loop.step(
+        time, image, "bgr", SIZE if image is None else (0, 0), None, seen.checked, [0] * len(boxes)
+    )
 
 
 @pytest.fixture(scope="module")
@@ -86,6 +88,13 @@ def test_cuts_end_tracks_and_nothing_else_does(frames):
     changes = [at for at in range(1, len(ids)) if ids[at] != ids[at - 1]]
     differences = [cv2.absdiff(frames[at], frames[at - 1]).mean() for at in range(1, len(frames))]
     assert changes == sorted(np.argsort(differences)[-5:] + 1)
+
+
+def test_a_blank_frame_is_no_cut(frames):
+    loop, images = binding.Loop(), [frames[160], frames[160], 0 * frames[160], frames[160]]
+    assert {
+        step(loop, at / 25, [[9, 9, 50, 50]], image)["id"][0] for at, image in enumerate(images)
+    } == {1}
 
 
 def test_the_camera_is_known_through_a_real_drive(data):

@@ -1,6 +1,6 @@
 """`Tracker` with sentences: the shipped weights in the default CPU bundle."""
 
-import threading
+from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 
 import numpy as np
@@ -185,10 +185,15 @@ def test_prompts_can_change_from_another_thread(bundle):
         for prompts in [["people", "dogs", "cars"], ["cars"], []] * 5:
             tracker.prompts = prompts
 
-    (thread := threading.Thread(target=change)).start()
-    while thread.is_alive():
-        result = tracker.step(None, 0, seen)
-        assert matched(result) == {prompt: [0] * (prompt == "cars") for prompt in result.prompts}
+    sets = set()
+    with ThreadPoolExecutor(1) as pool:
+        changing = pool.submit(change)
+        while not changing.done():
+            result = tracker.step(None, 0, seen)
+            assert matched(result) == {each: [0] * (each == "cars") for each in result.prompts}
+            sets.add(result.prompts)
+    changing.result()
+    assert len(sets) > 1
 
 
 def test_real_video_from_pixels(bundle, bikes):

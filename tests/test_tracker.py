@@ -100,6 +100,29 @@ def test_one_frame_a_second_and_epoch_times_work():
     assert result.ids.tolist() == [1]
 
 
+def test_milliseconds_are_refused_but_pauses_are_not():
+    tracker = Tracker()
+    with pytest.raises(Error, match="in seconds"):
+        for frame in range(3):
+            tracker.step(None, 33 * frame, people([BOX]))
+    tracker.reset()
+    ids = [
+        tracker.step(None, time, people([BOX])).ids.tolist() for time in (0, 0.1, 60, 120, 120.1)
+    ]
+    assert ids == [[3], [3], [4], [5], [5]]
+
+
+def test_velocity_is_right_when_most_tracks_move_together():
+    tracker = Tracker()
+    for time in np.arange(8) / 25:
+        result = tracker.step(
+            None, time, people([walker(time, 125 * (at > 0), 100 * at) for at in range(8)])
+        )
+    np.testing.assert_allclose(
+        [track.velocity[0] for track in result.tracks], [0] + [125] * 7, atol=12
+    )
+
+
 def test_supplied_camera_motion_carries_a_track_through_a_jolt():
     tracker = Tracker()
     for frame in range(10):
@@ -140,6 +163,8 @@ def test_results_and_detections_are_private_copies():
         first.boxes[0] = 0
     with pytest.raises(AttributeError):
         first.time = 1
+    with pytest.raises(AttributeError):
+        seen.labels = ()
     with pytest.raises(Error, match="not among"):
         first.matching("people")
 
@@ -220,3 +245,10 @@ def test_a_closed_tracker_says_so():
         pass
     with pytest.raises(Error, match="closed"):
         tracker.step(None, 0, people([]))
+    with pytest.raises(Error, match="closed"):
+        tracker.prompts = ["cars"]
+
+
+def test_an_image_must_have_the_declared_size():
+    with pytest.raises(Error, match="frame_size is"):
+        Tracker(frame_size=(240, 320)).step(IMAGE, 0, people([]))

@@ -43,6 +43,7 @@ void st_reset(st_loop *loop) {
     loop->phase = PHASE_IDLE;
     loop->id_source = IDS_UNDECIDED;
     loop->fresh = true;
+    loop->frames = 0;
     loop->live = loop->width = loop->height = 0;
     loop->pyramids[0].width = loop->pyramids[1].width = 0;
     loop->camera = (camera_path){0};
@@ -82,6 +83,9 @@ st_status check_frame(const st_loop *loop, const st_frame *frame, const st_engin
     const st_image *image = &frame->image;
     if (!isfinite(frame->time)) return ST_ERROR_TIME;
     if (loop->phase != PHASE_IDLE && frame->time < loop->time) return ST_ERROR_TIME_BACKWARDS;
+    if (loop->frames == 2 &&
+        lesser(loop->elapsed, (float)fmin(frame->time - loop->time, 1e6)) > MAX_GAP_SECONDS)
+        return ST_ERROR_TIME_UNIT;
     if (frame->camera_motion && !plausible_motion(frame->camera_motion))
         return ST_ERROR_CAMERA_MOTION;
     if (detector && !image->pixels) return ST_ERROR_NEEDS_IMAGE;
@@ -132,6 +136,8 @@ const char *st_status_text(st_status status) {
     case ST_ERROR_TIME: return "the time is not a finite number of seconds";
     case ST_ERROR_TIME_BACKWARDS:
         return "time runs backwards; reset the tracker to start another video";
+    case ST_ERROR_TIME_UNIT:
+        return "time must be in seconds, and the first frames are each more than 10 apart";
     case ST_ERROR_SIZE: return "a frame's width and height must be from 1 to 16384 pixels";
     case ST_ERROR_SIZE_CHANGED:
         return "the frame size changed; reset the tracker to go on at another size";

@@ -8,73 +8,73 @@ static const float RELABEL_IOU =
 static const float TENTATIVE_PENALTY = 0.15f;
 enum { CAMERA_WITNESSES = 3 };
 
-static float margin(const track *subject, int axis, const st_options *options) {
-    const kalman *filter = &subject->filter;
-    return lesser(options->gate_margin * sqrtf(filter->value_variance[axis]),
-                  filter->value[axis + WIDTH]);
+static void widen(const float *box, const float *margin, float *wide) {
+    for (int axis = 0; axis < 2; axis++)
+        wide[axis] = box[axis] - margin[axis], wide[axis + 2] = box[axis + 2] + margin[axis];
 }
 
-static void widen(const float *box, float x, float y, float *wide) {
-    wide[0] = box[0] - x, wide[1] = box[1] - y, wide[2] = box[2] + x, wide[3] = box[3] + y;
-}
+/* Links a track to the detections that it could be; `order` lists the `count` candidates by centre
+ * x. Both boxes are widened by the prediction's uncertainty. Their overlap is discounted by unequal
+ * height, which is the steadiest sign of distance. */
+static void link_track(st_loop *loop, int column, const st_detections *detections, int count,
+                       float least) {
+    const st_options *options = &loop->options;
+    const track *subject = loop->tracks[column];
+    const float *value = subject->filter.value;
+    float margin[2], gate[4], wide[4];
+    for (int axis = 0; axis < 2; axis++)
+        margin[axis] = lesser(options->gate_margin * sqrtf(subject->filter.value_variance[axis]),
+                              value[axis + WIDTH]);
+    kalman_box(&subject->filter, gate);
+    widen(gate, margin, gate);
+    float unseen = greater((float)(loop->time - subject->seen) - loop->elapsed, 0);
+    float penalty =
+        options->lost_penalty * sqrtf(unseen) + (subject->confirmed ? 0 : TENTATIVE_PENALTY);
 
-/* Overlap once both boxes are widened by the prediction's uncertainty, discounted by unequal
- * height, which is the steadiest sign of distance. `gate` is the track's widened box. */
-static float similarity(const track *subject, const float *gate, const float *box, int32_t label) {
-    const float *size = subject->filter.value + WIDTH;
-    float wide[4], height = box[3] - box[1];
-    widen(box, (gate[2] - gate[0] - size[0]) / 2, (gate[3] - gate[1] - size[1]) / 2, wide);
-    float overlap = box_iou(gate, wide);
-    if (label != subject->label && overlap < RELABEL_IOU) return 0;
-    return overlap * lesser(height, size[1]) / greater(height, size[1]);
+    /* No box whose centre is further away can overlap by `least`, whatever its size. */
+    float reach = (gate[2] - gate[0]) * greater(1 / least - 1, 1) / 2;
+    const keyed *order = loop->order;
+    int at = 0;
+    for (int span = count; span > 0; span /= 2)
+        while (at + span <= count && order[at + span - 1].key < value[CENTRE_X] - reach) at += span;
+    for (; at < count && order[at].key <= value[CENTRE_X] + reach; at++) {
+        int row = order[at].index;
+        const float *box = detections->boxes + 4 * row;
+        if (box[3] + margin[1] <= gate[1] || box[1] - margin[1] >= gate[3]) continue;
+        widen(box, margin, wide);
+        float overlap = box_iou(gate, wide), height = box[3] - box[1];
+        if (detections->labels[row] != subject->label && overlap < RELABEL_IOU) continue;
+        float gain =
+            overlap * lesser(height, value[HEIGHT]) / greater(height, value[HEIGHT]) - least;
+        if (gain > 0) add_edge(&loop->assignment, row, column, gain / (1 + penalty));
+    }
 }
 
 /* Matches the free detections with confidences in [low, high) to the free tracks. */
 static void match(st_loop *loop, const st_detections *detections, float low, float high,
                   bool weak) {
-    const st_options *options = &loop->options;
     assignment *problem = &loop->assignment;
-    keyed *order = loop->order; /* candidate tracks, by the left edge of their reach */
-    int columns = 0;
-    float widest = 0;
-    for (int index = 0; index < loop->live; index++) {
-        const track *subject = loop->tracks[index];
-        if (subject->detection_index >= 0) continue;
-        bool recent = loop->time - subject->seen <= loop->elapsed + RECENT_SECONDS;
-        if (weak && !(subject->confirmed && recent)) continue;
-        float *gate = loop->predicted[index], x = margin(subject, CENTRE_X, options);
-        kalman_box(&subject->filter, gate);
-        widen(gate, x, margin(subject, CENTRE_Y, options), gate);
-        order[columns++] = (keyed){gate[0] - x, index};
-        widest = greater(widest, gate[2] - gate[0] + 2 * x);
-    }
-    sort_keyed(order, columns);
-
+    int count = 0;
     for (int row = 0; row < detections->count; row++) {
         const float *box = detections->boxes + 4 * row;
         float confidence = detections->confidences[row];
         problem->edge_count[row] = 0;
-        if (loop->track_of[row] || confidence < low || confidence >= high) continue;
-        int column = 0;
-        for (int span = columns; span > 0; span /= 2)
-            while (column + span <= columns && order[column + span - 1].key < box[0] - widest)
-                column += span;
-        for (; column < columns && order[column].key < box[2]; column++) {
-            int index = order[column].index;
-            const track *subject = loop->tracks[index];
-            float score = similarity(subject, loop->predicted[index], box, detections->labels[row]);
-            float gain = score - (weak ? options->second_overlap : options->first_overlap);
-            if (gain <= 0) continue;
-            float unseen = (float)(loop->time - subject->seen) - loop->elapsed;
-            gain /= 1 + options->lost_penalty * sqrtf(greater(unseen, 0)) +
-                    (subject->confirmed ? 0 : TENTATIVE_PENALTY);
-            add_edge(problem, row, column, gain);
-        }
+        if (!loop->track_of[row] && confidence >= low && confidence < high)
+            loop->order[count++] = (keyed){(box[0] + box[2]) / 2, row};
     }
-    assign(problem, detections->count, columns);
+    if (!count) return;
+    sort_keyed(loop->order, count);
+    float least = weak ? loop->options.second_overlap : loop->options.first_overlap;
+    for (int column = 0; column < loop->live; column++) {
+        const track *subject = loop->tracks[column];
+        bool recent = loop->time - subject->seen <= loop->elapsed + RECENT_SECONDS;
+        if (subject->detection_index < 0 && (!weak || (subject->confirmed && recent)))
+            link_track(loop, column, detections, count, least);
+    }
+    assign(problem, detections->count, loop->live);
     for (int row = 0; row < detections->count; row++) {
         if (problem->column_of[row] < 0) continue;
-        loop->track_of[row] = loop->tracks[order[problem->column_of[row]].index];
+        loop->track_of[row] = loop->tracks[problem->column_of[row]];
         loop->track_of[row]->detection_index = row;
     }
 }
@@ -97,6 +97,8 @@ static bool follow_shared_error(st_loop *loop, const st_detections *detections) 
     float x = gain * median(loop->order, count), y = gain * median(loop->second_order, count);
     for (int index = 0; index < loop->live; index++)
         kalman_warp(&loop->tracks[index]->filter, (float[]){1, 0, x, 0, 1, y});
+    if (loop->elapsed > 1e-6f)
+        loop->shared_velocity[0] = x / loop->elapsed, loop->shared_velocity[1] = y / loop->elapsed;
     return fabsf(x) + fabsf(y) > 0.05f * narrowest;
 }
 

@@ -225,6 +225,10 @@ class Loop:
             target.width, target.height = frame_size
         else:
             image = _describe(target, image, pixel_format)
+            if frame_size[0] and frame_size != (size := (target.width, target.height)):
+                raise Error(
+                    f"the image's (width, height) is {size}, but frame_size is {frame_size}"
+                )
         supplied = ffi.NULL
         if detections is not None:
             supplied = self._detections

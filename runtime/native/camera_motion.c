@@ -19,7 +19,7 @@ enum {
 static const float LEAST_CORNER = 3; /* mean squared gradient along the weaker direction */
 static const float MOST_MISMATCH =
     0.35f; /* share of a patch's variance left over after the match */
-static const float CUT_SHARE = 0.12f, CUT_CORRELATION = 0.5f;
+static const float CUT_SHARE = 0.12f, CUT_CORRELATION = 0.5f, BLANK_VARIANCE = 16;
 
 typedef struct {
     const float *pixels;
@@ -160,15 +160,16 @@ static bool find_corner(const pyramid *grey, const small_image *image, int left,
     return best > LEAST_CORNER;
 }
 
-static float coarse_correlation(const pyramid *before, const pyramid *now) {
+/* Two pictures with nothing in common. A blank frame is a fault of the camera, and no cut. */
+static bool unrelated(const pyramid *before, const pyramid *now) {
     plane a = level_of(before, PYRAMID_LEVELS - 1), b = level_of(now, PYRAMID_LEVELS - 1);
     double count = a.width * a.height, sum_a = 0, sum_b = 0, aa = 0, bb = 0, ab = 0;
     for (int at = 0; at < count; at++) {
         double x = a.pixels[at], y = b.pixels[at];
         sum_a += x, sum_b += y, aa += x * x, bb += y * y, ab += x * y;
     }
-    return (float)((count * ab - sum_a * sum_b) /
-                   sqrt((count * aa - sum_a * sum_a + 1) * (count * bb - sum_b * sum_b + 1)));
+    aa -= sum_a * sum_a / count, bb -= sum_b * sum_b / count, ab -= sum_a * sum_b / count;
+    return bb > BLANK_VARIANCE * count && ab < CUT_CORRELATION * sqrt(fmax(aa, 0) * bb);
 }
 
 static bool fit_similarity(const point *from, const point *to, int count, float *affine) {
@@ -208,9 +209,6 @@ camera_state measure_camera_motion(const pyramid *before, const pyramid *now,
         }
     }
     bool lost = found < LEAST_POINTS || found < CUT_SHARE * corners;
-    if (lost)
-        return corners >= CUT_POINTS && coarse_correlation(before, now) < CUT_CORRELATION
-                   ? CAMERA_CUT
-                   : CAMERA_UNKNOWN;
+    if (lost) return corners >= CUT_POINTS && unrelated(before, now) ? CAMERA_CUT : CAMERA_UNKNOWN;
     return fit_similarity(from, to, found, affine) ? CAMERA_KNOWN : CAMERA_UNKNOWN;
 }

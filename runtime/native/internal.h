@@ -31,6 +31,8 @@ enum {
 };
 _Static_assert(TOKEN_NEIGHBOURS + 1 == ST_TRACK_TOKENS, "every track token has a place");
 
+#define MAX_GAP_SECONDS 10 /* no track outlives a longer pause between two frames */
+
 static inline float lesser(float a, float b) { return a < b ? a : b; }
 static inline float greater(float a, float b) { return a > b ? a : b; }
 static inline float clamp(float value, float low, float high) {
@@ -166,12 +168,14 @@ struct st_loop {
     bool fresh; /* no detections have been added since the start or a cut */
     double time;
     float elapsed;
+    int64_t frames; /* begun since the start */
     int32_t width, height;
     int64_t last_id;
 
     bool camera_known;
     camera_path camera;
-    float camera_rates[3]; /* pan, tilt and zoom a second, smoothed */
+    float camera_rates[3];    /* pan, tilt and zoom a second, smoothed */
+    float shared_velocity[2]; /* of all tracks in this frame, beyond their filters' own */
     int current_pyramid;
 
     int32_t prompts;
@@ -190,7 +194,6 @@ struct st_loop {
     uint8_t matches[ST_MAX_TRACKS * ST_MAX_PROMPTS];
 
     keyed order[ST_MAX_TRACKS], second_order[ST_MAX_TRACKS];
-    float predicted[ST_MAX_TRACKS][4];
     track *track_of[ST_MAX_DETECTIONS];
     trend trends[ST_MAX_TRACKS][SPANS];
     assignment assignment;

@@ -10,6 +10,7 @@
     } while (0)
 
 static const float CAMERA_SMOOTHING_SECONDS = 0.5f;
+static const float CUT_SECONDS = 0.3f; /* frames further apart may look unlike with no cut */
 
 /* Makes the detector's input, where there is a detector, and the small image. */
 static void preprocess(st_loop *loop, st_image image, const st_engines *detector) {
@@ -64,7 +65,9 @@ st_status st_begin_frame(st_loop *loop, const st_frame *frame, const st_engines 
     loop->elapsed = loop->phase == PHASE_IDLE ? 0 : (float)fmin(frame->time - loop->time, 1e6);
     loop->time = frame->time;
     if (frame->image.width) loop->width = frame->image.width, loop->height = frame->image.height;
+    loop->frames++;
     loop->result.count = 0;
+    loop->shared_velocity[0] = loop->shared_velocity[1] = 0;
     preprocess(loop, frame->image, detector);
 
     float affine[6];
@@ -72,7 +75,9 @@ st_status st_begin_frame(st_loop *loop, const st_frame *frame, const st_engines 
     loop->camera_known = camera == CAMERA_KNOWN;
     if (loop->camera_known && loop->width && loop->elapsed > 1e-6f)
         record_camera_motion(loop, affine);
-    if (camera == CAMERA_CUT && loop->id_source != IDS_CALLERS) loop->live = 0, loop->fresh = true;
+    bool cut =
+        camera == CAMERA_CUT && loop->elapsed < CUT_SECONDS && loop->id_source != IDS_CALLERS;
+    if (cut || loop->elapsed > MAX_GAP_SECONDS) loop->live = 0, loop->fresh = true;
     predict_tracks(loop, loop->camera_known ? affine : NULL);
     loop->phase = PHASE_BEGUN;
     return ST_OK;

@@ -22,8 +22,8 @@ void smooth_scores(st_loop *loop, const float *logits) {
         track *subject = loop->reported[index];
         int evidence = (subject->colour_weight > 0 ? ST_NEEDS_COLOUR : 0) |
                        (has_motion(subject) ? ST_NEEDS_MOTION : 0);
-        float share =
-            1 - expf((float)(subject->scored - loop->time) / loop->options.smoothing_seconds);
+        float seconds = (float)fmin(loop->time - subject->scored, MAX_GAP_SECONDS);
+        float share = seconds > 0 ? 1 - expf(-seconds / loop->options.smoothing_seconds) : 1;
         subject->scored = loop->time;
         for (int prompt = 0; prompt < prompts; prompt++) {
             int at = index * prompts + prompt;

@@ -4,7 +4,6 @@
 
 static const float MAX_LABEL_SUPPORT =
     10; /* detections' worth, so that a label can still be corrected */
-static const float MAX_GAP_SECONDS = 10; /* no track outlives a longer pause between two frames */
 static const float MATURE_SECONDS = 0.35f;
 
 /* Keeps the live tracks in order of birth, and the dropped ones behind them for reuse. */
@@ -21,11 +20,8 @@ static void drop_tracks(st_loop *loop, bool (*finished)(const st_loop *, const t
 
 static bool expired(const st_loop *loop, const track *subject) {
     /* At a low frame rate, a track seen in the last frame still gets its chance in this one. */
-    bool missed = subject->detection_index < 0;
-    double patience = !missed              ? MAX_GAP_SECONDS
-                      : subject->confirmed ? loop->options.forget_seconds
-                                           : 0;
-    return loop->time - subject->seen > patience;
+    if (subject->detection_index >= 0) return false;
+    return !subject->confirmed || loop->time - subject->seen > loop->options.forget_seconds;
 }
 
 static bool unmatched(const st_loop *loop, const track *subject) {
@@ -120,7 +116,8 @@ void report_tracks(st_loop *loop) {
         loop->rows[count++] = (st_track){
             .id = subject->id,
             .box = {box[0], box[1], box[2], box[3]},
-            .velocity = {subject->filter.rate[CENTRE_X], subject->filter.rate[CENTRE_Y]},
+            .velocity = {subject->filter.rate[CENTRE_X] + loop->shared_velocity[0],
+                         subject->filter.rate[CENTRE_Y] + loop->shared_velocity[1]},
             .confidence = subject->confidence,
             .age = (float)(loop->time - subject->born),
             .label = subject->label,
