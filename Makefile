@@ -6,7 +6,7 @@ C_FILES := $(NATIVE) $(wildcard tests/native/*.[ch])
 
 .PHONY: demo test lint bench install-test
 
-demo: .venv/with-export
+demo: .venv/with-demo
 	if $(BIN)/python -c 'from saytrack.runtime.device import *; exit(not has_nvidia_gpu())'; \
 		then $(MAKE) .venv/with-cuda; fi
 	$(BIN)/python -m export build-engine

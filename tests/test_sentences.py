@@ -122,6 +122,14 @@ def test_colour(bundle, pixel_format):
     assert play(tracker, ["car"] * 4, lambda time: boxes, image) == expected
 
 
+def test_black_clothes_with_a_cameras_blue_cast_are_black(bundle):
+    image = np.full((720, 1280, 3), 170, np.uint8)
+    image[200:600, 570:710] = (16, 0, 0)
+    expected = {"people in black": [0], "people in blue": []}
+    box = [550, 140, 730, 620]
+    assert play(Tracker(expected, bundle=bundle), ["person"], lambda time: [box], image) == expected
+
+
 def test_dont_know_is_not_no(bundle):
     tracker = Tracker(["cars", "cars that are not moving"], bundle=bundle, frame_size=SIZE)
     (track,) = tracker.step(None, 0, Detections([box_at(4, 15)], [0.9], ["car"])).tracks

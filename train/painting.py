@@ -15,7 +15,7 @@ from saytrack.runtime.engines import Pixels
 Crop = NDArray[np.floating[Any]]
 SIDE = 48
 PAINTS = {  # ranges of hue (degrees), saturation and value
-    "black": ((180, 280), (0, 0.3), (0.03, 0.17)),
+    "black": ((180, 280), (0, 0.35), (0.01, 0.17)),
     "white": ((180, 260), (0, 0.08), (0.85, 1)),
     "silver": ((180, 260), (0, 0.1), (0.55, 0.72)),
     "grey": ((180, 260), (0, 0.12), (0.33, 0.5)),
@@ -95,12 +95,16 @@ def add_glints(random: Generator, crop: Crop) -> Crop:
 
 
 def photograph(random: Generator, crop: Crop, gamma: tuple[float, float]) -> Pixels:
-    """Another exposure, white balance, haze and size, with a margin of background around it."""
+    """Another exposure, white balance, haze, saturation and size, in a margin of background."""
     tint = random.normal(0, 0.035)
     balance = np.array([1 + tint, 1, 1 - tint]) + random.normal(0, 0.015, 3)
     lit = (crop.clip(0) ** random.uniform(*gamma) * random.uniform(0.8, 1.35) * balance).clip(0, 1)
     blue_shade = random.exponential(0.02) * np.array([1, 0.5, 0])
-    lit += (1 - lit) * (random.exponential(0.03) + blue_shade)
+    haze = random.exponential(0.03) * random.choice([1, 1, -1])  # some cameras crush their blacks
+    lit = (lit + (1 - lit) * haze).clip(0)
+    lit += (1 - lit) * blue_shade
+    grey = lit.mean(2, keepdims=True)
+    lit = (grey + (lit - grey) * random.triangular(0.75, 1, 1.5)).clip(0, 1)
     around = random.triangular(0, 0.25, 1.1) * random.normal(1, 0.06, 3)
     framed = np.full((SIDE * 3 // 2, SIDE * 3 // 2, 3), around, np.float32)
     framed[SIDE // 4 : -SIDE // 4, SIDE // 4 : -SIDE // 4] = lit

@@ -14,6 +14,8 @@ static void add_pixel(float *bins, const uint8_t *rgb, float weight) {
     float high = greater(red, greater(green, blue)), low = lesser(red, lesser(green, blue)),
           chroma = high - low;
     float coloured = weight * clamp((chroma / (high + 25) - 0.1f) / 0.4f, 0, 1);
+    coloured *=
+        clamp((high - 16) / 24, 0, 1); /* the hue of near-black is the camera's, not the paint's */
 
     /* Black paint and white paint in deep shade are both dark, so the dark bins are the finer. */
     float grey = sqrtf((high + low) / 2 / 256) * (GREYS - 1);
