@@ -1,8 +1,8 @@
 """What 32 sentences cost over one, in a crowd.
 
 No clip in the data has frames with 20 objects, so each frame is a mosaic of four moments of the
-street in TUD-Stadtmitte. The detector finds the crowd itself; the most crowded frames count, and
-their number of tracks is reported.
+street in TUD-Stadtmitte. The detector finds the crowd itself; only frames in which it has 20
+tracks or more count. The clip plays forwards, backwards and forwards again.
 """
 
 import time
@@ -19,7 +19,7 @@ from saytrack.train.evaluation import find_refusals
 from saytrack.train.refer_kitti import TEST_VIDEOS, ReferKitti
 
 SENTENCES, TRACKS = 32, 20
-FRAMES, WARM_UP_FRAMES, TIMED_FRAMES = 44, 4, 25
+FRAMES, WARM_UP_FRAMES = 44, 4
 TILE_STARTS = (0, 45, 90, 135)
 PAVEMENT = np.s_[20:380, 80:]  # the rows and columns where people walk
 FRAME_RATE = 25
@@ -43,6 +43,7 @@ class Comparison:
     def row(self, name: str) -> Row:
         return {
             "Boxes from": name,
+            "Frames": len(self.seconds),
             "Tracks a frame": self.tracks,
             "1 sentence, ms": self.milliseconds[0],
             f"{SENTENCES} sentences, ms": self.milliseconds[1],
@@ -64,7 +65,7 @@ def many_sentences(setup: Setup) -> Findings:
         f"under {TARGET_PERCENT}% more time a frame",
         f"{whole.percent:+.1f}% at {whole.tracks:.1f} tracks",
         f"itself with one sentence: {whole.milliseconds[0]:.0f} ms",
-        whole.percent < TARGET_PERCENT and whole.tracks >= TRACKS,
+        whole.percent < TARGET_PERCENT,
     )
     rows = [whole.row("the detector, on every frame"), head.row("supplied detections (head only)")]
     return Findings("Many sentences, on a mosaic of TUD-Stadtmitte", rows, [target])
@@ -87,7 +88,8 @@ def _accepted_sentences(setup: Setup) -> list[str]:
 def _mosaics(setup: Setup) -> list[NDArray[np.uint8]]:
     street = [frame.image[PAVEMENT] for frame in video(setup.data / "mot/TUD-Stadtmitte/img1")]
     tiles = zip(*(street[start : start + FRAMES] for start in TILE_STARTS), strict=True)
-    return [np.vstack([np.hstack(four[:2]), np.hstack(four[2:])]) for four in tiles]
+    clip = [np.vstack([np.hstack(four[:2]), np.hstack(four[2:])]) for four in tiles]
+    return clip + clip[::-1] + clip
 
 
 def _compare(
@@ -108,5 +110,7 @@ def _compare(
                 seconds[frame, column] = time.perf_counter() - start
             results.append(result)
     counts = np.array([len(result.ids) for result in results])
-    crowded = WARM_UP_FRAMES + np.argsort(counts[WARM_UP_FRAMES:], kind="stable")[-TIMED_FRAMES:]
+    crowded = (counts >= TRACKS) & (np.arange(len(counts)) >= WARM_UP_FRAMES)
+    if not crowded.any():
+        raise Error(f"the mosaic never has {TRACKS} tracks with this bundle, only {counts.max()}")
     return Comparison(seconds[crowded], float(counts[crowded].mean()), results)
