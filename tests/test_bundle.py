@@ -19,7 +19,8 @@ from saytrack.runtime.manifest import write_manifest
 @pytest.fixture
 def copy(cpu_bundle, tmp_path):
     """Links to the bundle's files. `rewrite` changes one without touching the original."""
-    return shutil.copytree(cpu_bundle, tmp_path / "a copy", copy_function=os.link)
+    yield shutil.copytree(cpu_bundle, tmp_path / "a copy", copy_function=os.link)
+    shutil.rmtree(tmp_path / "a copy", ignore_errors=True)  # onnx refuses a file with two names
 
 
 def rewrite(path, change):

@@ -6,6 +6,7 @@ import shutil
 import signal
 import subprocess
 import threading
+from dataclasses import replace
 
 import av
 import cv2
@@ -34,7 +35,7 @@ def result_of(boxes, scores=None, frame=0, time=0.0):
         tracks = Detections(boxes, [0.75] * count, ["car"] * count, range(1, count + 1))
         result = tracker.step(None, time, detections=tracks)
     table = np.array(list(scores.values()), np.float32).reshape(len(scores), count).T
-    return result._replace(frame=frame, prompts=tuple(scores), scores=table, matches=table > 0.5)
+    return replace(result, frame=frame, prompts=tuple(scores), scores=table, matches=table > 0.5)
 
 
 def grey(width=320, height=240):

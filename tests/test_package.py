@@ -72,13 +72,13 @@ def test_an_install_tracks_with_no_torch(source, repository, programs, cpu_bundl
         assert (package / name).read_bytes() == (CHECKOUT / name).read_bytes()
 
     (tmp_path / "frames").mkdir()
-    for frame in islice(video(bikes), 200, 204):
+    for frame in islice(video(bikes), 150, 154):
         cv2.imwrite(str(tmp_path / "frames" / f"{frame.index}.png"), frame.image)
     run(
         programs / "saytrack",
         "track",
         "frames",
-        "bicycles",
+        "cars",
         "--bundle",
         cpu_bundle,
         "-o",
@@ -88,7 +88,7 @@ def test_an_install_tracks_with_no_torch(source, repository, programs, cpu_bundl
         cwd=tmp_path,
     )
     last = json.loads((tmp_path / "out.jsonl").read_text().splitlines()[-1])
-    assert {track["label"] for track in last["tracks"] if track["matches"]} == {"bicycle"}
+    assert {track["label"] for track in last["tracks"] if track["matches"]} == {"car"}
     assert len(list(video(tmp_path / "out.mp4"))) == 4
 
     build = subprocess.run(

@@ -206,10 +206,10 @@ def test_a_missing_package_names_its_extra(monkeypatch, files, module, rtx, extr
 def test_imports_load_no_cuda_package_and_the_real_cupy_reports_a_missing_gpu():
     program = """
 import sys
-from saytrack.runtime import device, errors, tensorrt_engines
+from saytrack.runtime import command, device, tensorrt_engines
 assert not {"cupy", "tensorrt", "tensorrt_rtx", "torch"} & sys.modules.keys()
 load = lambda: tensorrt_engines.TensorRtEngines("", "", "", input_sizes=[], heads=4, rtx=True)
-sys.exit(errors.run_command("saytrack", load))
+sys.exit(command.run_command("saytrack", load))
 """
     command = ["env", "CUDA_VISIBLE_DEVICES=", sys.executable, "-c", program]
     run = subprocess.run(command, capture_output=True, text=True)

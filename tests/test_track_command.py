@@ -38,7 +38,7 @@ def folder(tmp_path, monkeypatch):
 
 @pytest.fixture(scope="module")
 def street(tmp_path_factory, bikes):
-    frames = itertools.islice(video(bikes), 80, 86)
+    frames = itertools.islice(video(bikes), 150, 156)
     return write_clip(tmp_path_factory.mktemp("street") / "a.mp4", [f.image for f in frames])
 
 
@@ -199,7 +199,7 @@ def test_a_terminal_shows_progress():
 
 
 def test_sentences_from_pixels_without_torch(folder, street, cpu_bundle):
-    words = ["track", street, "cars", "--bundle", cpu_bundle, "people", "--threshold", "0.001"]
+    words = ["track", street, "cars", "--bundle", cpu_bundle, "people", "--threshold", "0.6"]
     command = [sys.executable, "-X", "importtime", "-m", "saytrack", *words, *ALL_FORMATS]
     run = subprocess.run(command, capture_output=True, text=True, check=True)
     assert " torch\n" not in run.stderr
