@@ -131,7 +131,7 @@ class Vocabulary:
             match
             for word in unseen
             if word not in self._kinds
-            for match in get_close_matches(word, known, 1, 0.82)
+            for match in get_close_matches(word, known, 1, 0.9)
         ]
         guess = f' (did you mean "{close[0]}"?)' if close else ""
         return f"this bundle sees class, colour, place and motion, {_EXAMPLES}{guess}"
