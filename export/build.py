@@ -9,14 +9,12 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-
 from saytrack.export.destination import staged
 from saytrack.export.isolated import isolated
 from saytrack.export.options import BuildOptions, choose_precisions
 from saytrack.export.progress import announce, summarise
 from saytrack.export.sample import sample_video
-from saytrack.runtime.bundle import CLASS_TOKENS, Bundle, default_bundle_path, default_target
+from saytrack.runtime.bundle import Bundle, default_bundle_path, default_target
 from saytrack.runtime.errors import Error
 from saytrack.runtime.install import install_hint
 from saytrack.runtime.manifest import (
@@ -26,7 +24,6 @@ from saytrack.runtime.manifest import (
     read_manifest,
     write_manifest,
 )
-from saytrack.runtime.prompts import encode_labels
 from saytrack.runtime.video import video
 
 __all__ = ["BuildOptions", "build_bundle"]
@@ -71,10 +68,7 @@ def write_graphs(
 
     usual = INPUT_SIZES if target == "cpu" else GPU_INPUT_SIZES
     sizes = (options.input_size,) if options.input_size else usual
-    manifest = export_road(folder, options.detector, options.weights, sizes)
-    write_manifest(folder, manifest)
-    np.save(folder / CLASS_TOKENS, encode_labels(Bundle(folder), manifest.labels))
-    return manifest
+    return export_road(folder, options.detector, options.weights, sizes)
 
 
 def build_bundle(options: BuildOptions) -> Path:

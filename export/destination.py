@@ -5,10 +5,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from saytrack.runtime.bundle import CLASS_TOKENS
 from saytrack.runtime.errors import Error
 from saytrack.runtime.gate import REFERENCE
 from saytrack.runtime.manifest import FORMAT_KEY, MANIFEST
+from saytrack.runtime.reader import CLASS_TOKENS
 
 BUNDLE_FILES = {MANIFEST, REFERENCE, CLASS_TOKENS, "tokenizer.json"} | {
     f"{graph}.{kind}"

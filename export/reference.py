@@ -18,7 +18,6 @@ from saytrack.runtime.engines import Pixels, Size
 from saytrack.runtime.errors import Error
 from saytrack.runtime.gate import DetectorCase, HeadCase, Reference, objects, require_evidence
 from saytrack.runtime.native import binding
-from saytrack.runtime.prompts import encode_prompts
 from saytrack.runtime.video import Frame, Video, video
 
 STRETCHES, SHORTEST_STRETCH = 6, 10  # a video with too few frames for that is cut in two
@@ -93,7 +92,7 @@ def crop_around(image: Pixels, x: float, y: float, aspect: Size) -> Pixels:
 def record_reference(bundle: Bundle, source: Video) -> Reference:
     """Track clips of the video with an FP32 bundle. Raises Error if they hold too few objects."""
     manifest, engines = bundle.manifest, bundle.engines
-    prompts = encode_prompts(bundle, SENTENCES).encoded
+    prompts = bundle.reader.encode(SENTENCES)
 
     def detect(image: Pixels) -> DetectorCase:
         return DetectorCase(image, *engines.detect(image))

@@ -1,13 +1,13 @@
-"""The referring head of the `road` preset: encoders, MEX fusion, pooling and the cosine score.
+"""The referring head: facts about a track, the words of a sentence, MEX fusion, a cosine score.
 
-Its four parts are exported one by one, and the names of their arguments and results are the
-tensor names of the ONNX graphs. Dimension letters are those of `mex.py`, with E for the width of
-the language model. Tokens are laid out by `runtime/native/tokens.c`; feature 0 of each is 1 where
-the token is present.
+Its parts are exported one by one, and the names of their arguments and results are the tensor
+names of the ONNX graphs. Dimension letters are those of `mex.py`, with E for the width of the
+language model, P for a track's partners and C for the width of a class token.
 """
 
 import json
 from dataclasses import asdict, dataclass
+from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,26 +15,56 @@ import torch
 from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
-from torch.nn.functional import gelu, normalize
+from torch.nn.functional import normalize
 
+from saytrack.models import facts
+from saytrack.models.colour import ColourNet
+from saytrack.models.facts import BODIES, FEATURES, MOTION_ROWS, RELATIONS, SPARE
+from saytrack.models.language import masked_mean
 from saytrack.models.mex import MexFusion, attend, split_heads
+from saytrack.models.motion import MotionNet
 
-DEFAULT_WEIGHTS = Path(__file__).with_name("weights") / "road.safetensors"
 WEIGHTS_FORMAT = 1
-NEEDS = ("colour", "motion")  # evidence that a sentence can depend on, in the order of `needs`
+SHIPPED_WEIGHTS = ("kitti", "commercial")  # the first is the default
+# How many of `Evidence.attributes` go into each token.
+TOKEN_SIZES = (
+    len(facts.PLACE),
+    len(facts.GAIT),
+    len(facts.HEADING),
+    len(facts.MANOEUVRE) + SPARE,
+    len(facts.COLOURS),
+    len(facts.LOWER_COLOURS) + SPARE,
+)
+
+
+def weights_path(name_or_file: str | Path | None = None) -> Path:
+    name = str(name_or_file or SHIPPED_WEIGHTS[0])
+    shipped = Path(__file__).with_name("weights") / f"{name.lower()}.safetensors"
+    return shipped if name.lower() in SHIPPED_WEIGHTS else Path(name)
+
+
+def read_header(path: Path) -> dict[str, Any]:
+    """Raises ValueError for a safetensors file that is not a head of this format."""
+    with safe_open(path, "pt") as file:
+        header: dict[str, Any] = json.loads((file.metadata() or {}).get("saytrack", "{}"))
+    if header.get("format") != WEIGHTS_FORMAT:
+        raise ValueError(f"it is not a saytrack head of format {WEIGHTS_FORMAT}")
+    return header
 
 
 @dataclass(frozen=True)
 class HeadConfig:
+    classes: int
+    literals: int
+    calibration_sentences: int = 2
     language_model: str = "sentence-transformers/all-MiniLM-L6-v2"
     language_width: int = 384
     width: int = 128
     heads: int = 4
-    features: int = 32
-    measured_track_tokens: int = 7  # the class token comes on top
+    class_width: int = 64
+    word_blocks: int = 2
     measured_frame_tokens: int = 2
     learned_frame_tokens: int = 2
-    calibration_sentences: int = 2
 
 
 class Prompts(NamedTuple):
@@ -42,8 +72,14 @@ class Prompts(NamedTuple):
     word_values: Tensor  # [S, L, D]
     sentences: Tensor  # [S, D], unit length
     offsets: Tensor  # [S]
-    needs: Tensor  # [S, len(NEEDS)], logits
-    classes: Tensor  # [S, D], the text read as a detector's label
+    asked: Tensor  # [S, literals], logits: what the head takes each sentence to ask for
+
+
+class Evidence(NamedTuple):
+    """Each from -1 (surely not) to 1 (surely)."""
+
+    attributes: Tensor  # [N, sum(TOKEN_SIZES)]
+    relations: Tensor  # [N, P, RELATIONS]
 
 
 class Tracks(NamedTuple):
@@ -56,38 +92,36 @@ class Tracks(NamedTuple):
     summaries: Tensor  # [N, D]
 
 
-def masked_mean(tokens: Tensor, mask: Tensor) -> Tensor:
-    return (tokens * mask[..., None]).sum(-2) / mask.sum(-1, keepdim=True)
-
-
-def sentence_embeddings(hidden: Tensor, word_mask: Tensor) -> Tensor:
-    """The language model's own sentence vectors, [S, E]."""
-    return normalize(masked_mean(hidden, word_mask), dim=-1)
-
-
 def mlp(width: int) -> nn.Module:
     return nn.Sequential(
         nn.LayerNorm(width), nn.Linear(width, 2 * width), nn.ReLU(), nn.Linear(2 * width, width)
     )
 
 
-class SelfAttentionBlock(nn.Module):
+class WordBlock(nn.Module):
+    """A convolution, which knows the order of nearby words, then self-attention."""
+
+    REACH = 2
+
     def __init__(self, config: HeadConfig) -> None:
         super().__init__()
-        self.heads = config.heads
-        self.scale = (config.width // config.heads) ** -0.5
-        self.norm = nn.LayerNorm(config.width)
-        self.projections = nn.Linear(config.width, 3 * config.width)
-        self.output = nn.Linear(config.width, config.width)
-        self.mlp = mlp(config.width)
-        self.final_norm = nn.LayerNorm(config.width)
+        width, self.heads = config.width, config.heads
+        self.scale = (width // config.heads) ** -0.5
+        self.taps = nn.Parameter(torch.randn(2 * self.REACH + 1, width) * 0.15)
+        self.norm = nn.LayerNorm(width)
+        self.projections = nn.Linear(width, 3 * width)
+        self.output = nn.Linear(width, width)
+        self.mlp = mlp(width)
 
-    def forward(self, tokens: Tensor, mask: Tensor) -> Tensor:
-        projected = split_heads(self.projections(self.norm(tokens)), 3 * self.heads)
+    def forward(self, words: Tensor, mask: Tensor) -> Tensor:
+        padded = nn.functional.pad(words * mask[..., None], (0, 0, self.REACH, self.REACH))
+        for start, tap in enumerate(self.taps.unbind()):
+            words = words + padded[:, start : start - 2 * self.REACH or None] * tap
+        projected = split_heads(self.projections(self.norm(words)), 3 * self.heads)
         queries, keys, values = projected.transpose(1, 2).split(self.heads, 1)
         weights = attend(queries @ keys.transpose(2, 3) * self.scale, mask[:, None, None])
-        tokens = tokens + self.output((weights @ values).transpose(1, 2).flatten(2))
-        result: Tensor = self.final_norm(tokens + self.mlp(tokens))
+        words = words + self.output((weights @ values).transpose(1, 2).flatten(2))
+        result: Tensor = words + self.mlp(words)
         return result
 
 
@@ -116,87 +150,100 @@ class SimilarityCalibration(nn.Module):
 
 
 class PromptEncoder(nn.Module):
-    """The language model's last hidden states [S, L, E] and their mask [S, L] -> `Prompts`."""
+    """What `Language` makes of sentences, and their mask [S, L] -> `Prompts`."""
 
     def __init__(self, config: HeadConfig) -> None:
         super().__init__()
-        self.project = nn.Linear(config.language_width, config.width)
-        self.block = SelfAttentionBlock(config)
-        self.keys = nn.Linear(config.width, config.width)
-        self.values = nn.Linear(config.width, config.width)
-        self.sentence = mlp(config.width)
-        self.needs = nn.Linear(config.width, len(NEEDS))
+        width = config.width
+        self.project = nn.Linear(config.language_width, width)
+        self.blocks = nn.ModuleList(WordBlock(config) for _ in range(config.word_blocks))
+        self.norm = nn.LayerNorm(width)
+        self.keys = nn.Linear(width, width)
+        self.values = nn.Linear(width, width)
+        self.sentence = mlp(width)
+        self.notice = nn.Linear(width, 2 * width)
+        self.asked = nn.Linear(2 * width, config.literals)
+        nn.init.constant_(self.asked.bias, -5)
         self.calibration = SimilarityCalibration(
             config.calibration_sentences, config.language_width
         )
 
-    def classes(self, hidden: Tensor, word_mask: Tensor) -> Tensor:
-        result: Tensor = self.project(masked_mean(hidden, word_mask))
-        return result
-
-    def forward(self, hidden: Tensor, word_mask: Tensor) -> Prompts:
-        words = self.block(self.project(hidden), word_mask)
+    def forward(self, hidden: Tensor, embeddings: Tensor, word_mask: Tensor) -> Prompts:
+        words = self.project(hidden)
+        for block in self.blocks:
+            words = block(words, word_mask)
+        words = self.norm(words)
         pooled = masked_mean(words, word_mask)
         return Prompts(
             word_keys=self.keys(words),
-            word_values=self.values(words),
+            word_values=4 * self.values(words),  # each token carries about a tenth of the sum
             sentences=normalize(pooled + self.sentence(pooled), dim=-1),
-            offsets=self.calibration(sentence_embeddings(hidden, word_mask)),
-            needs=self.needs(pooled),
-            classes=self.classes(hidden, word_mask),
+            offsets=self.calibration(embeddings),
+            asked=self.asked((self.notice(words).relu() * word_mask[..., None]).amax(1)),
         )
 
 
-class TokenEmbedding(nn.Module):
-    """[..., K, features] -> [..., K, D], with a first layer of its own for each kind of token."""
+class FactTokens(nn.Module):
+    """Evidence and classes [N, 1 + P, C] -> a token for the class, each kind of fact, each partner.
 
-    def __init__(self, kinds: int, config: HeadConfig) -> None:
-        super().__init__()
-        self.weight = nn.Parameter(torch.randn(kinds, config.features, config.width) * 0.3)
-        self.output = nn.Linear(config.width, config.width)
-        self.kind = nn.Parameter(torch.randn(kinds, config.width) * 0.2)
-
-    def forward(self, features: Tensor) -> Tensor:
-        kinds, inputs, _ = self.weight.shape
-        hidden = (features.reshape(-1, kinds, inputs).transpose(0, 1) @ self.weight).transpose(0, 1)
-        tokens: Tensor = self.output(gelu(hidden)) + self.kind
-        return tokens.reshape(*features.shape[:-1], -1)
-
-
-class TrackEncoder(nn.Module):
-    """Everything that does not depend on the sentence.
-
-    `track_features` is [N, 7, 32], `classes` [N, D], and `frame_features` [2, 32]. Training mixes
-    frames, and gives [N, 2, 32].
+    Training mixes frames, and gives `frame_features` as [N, 2, 32] in place of [2, 32].
     """
 
     def __init__(self, config: HeadConfig) -> None:
         super().__init__()
-        self.track_tokens = TokenEmbedding(config.measured_track_tokens, config)
-        self.class_token = mlp(config.width)
-        self.block = SelfAttentionBlock(config)
-        self.projections = nn.Linear(config.width, 3 * config.width)
-        self.frame_tokens = TokenEmbedding(config.measured_frame_tokens, config)
+        self.width, wide = config.width, 3 * config.width  # a key, a value and a query
+        self.own_class = nn.Linear(config.class_width, wide)
+        self.attributes = nn.ModuleList(nn.Linear(size, wide) for size in TOKEN_SIZES)
+        self.partner = nn.Linear(config.class_width + len(RELATIONS), wide)
         self.learned = nn.Parameter(torch.randn(config.learned_frame_tokens, config.width) * 0.2)
-        self.frame_query = nn.Linear(config.width, config.width)
-        self.summary = nn.Linear(config.width, config.width)
+        self.frame = nn.Linear(FEATURES, config.width)
+        with torch.no_grad():  # inputs that made-up facts lack start with no say
+            for weight in (
+                *(each.weight[:, -SPARE:] for each in self.attributes[3::2]),
+                self.frame.weight,
+            ):
+                weight.zero_()
 
-    def forward(self, track_features: Tensor, classes: Tensor, frame_features: Tensor) -> Tracks:
-        class_token = classes + self.class_token(classes)
-        tokens = torch.cat([class_token[:, None], self.track_tokens(track_features)], 1)
-        present = track_features[..., 0]
-        track_mask = torch.cat([torch.ones_like(present[:, :1]), present], 1)
-        tokens = self.block(tokens, track_mask)
-        keys, values, queries = self.projections(tokens).split(self.summary.in_features, -1)
+    def forward(self, evidence: Evidence, classes: Tensor, frame_features: Tensor) -> Tracks:
+        edges = pairwise([0, *accumulate(TOKEN_SIZES)])
+        kinds = [
+            layer(evidence.attributes[:, None, start:stop])
+            for layer, (start, stop) in zip(self.attributes, edges, strict=True)
+        ]
+        partners = self.partner(torch.cat([classes[:, 1:], 2 * evidence.relations + 2], -1))
+        tokens = torch.cat([self.own_class(classes[:, :1]), *kinds, partners], 1)
+        keys, values, queries = tokens.split(self.width, -1)
 
         learned = self.learned.expand(*frame_features.shape[:-2], -1, -1)
-        frame = torch.cat([learned, self.frame_tokens(frame_features)], -2)
-        frame_mask = torch.cat([torch.ones_like(learned[..., 0]), frame_features[..., 0]], -1)
-        frame_queries = self.frame_query(frame)
+        frame = torch.cat([learned, self.frame(frame_features)], -2)
         # The paper adds the query to the attention's output. No sentence changes that term.
-        residual = masked_mean(frame_queries, frame_mask)
-        summaries = self.summary(masked_mean(tokens, track_mask)) + residual
-        return Tracks(frame_queries, frame_mask, keys, values, queries, track_mask, summaries)
+        summaries = values[:, 0] / 8 + frame.sum(-2) / frame.shape[-2]
+        present = torch.ones_like(frame[..., 0]), torch.ones_like(keys[..., 0])
+        return Tracks(frame, present[0], keys, values, queries, present[1], summaries)
+
+
+class TrackEncoder(nn.Module):
+    """Everything that does not depend on the sentence, from the C loop's rows [N, 15, 32]."""
+
+    def __init__(self, config: HeadConfig) -> None:
+        super().__init__()
+        self.motion, self.colour, self.tokens = MotionNet(), ColourNet(), FactTokens(config)
+
+    def evidence(self, track_features: Tensor, classes: Tensor) -> Evidence:
+        bodies, rows = classes[..., : len(BODIES)], track_features[:, :MOTION_ROWS]
+        motion, relations = self.motion(rows, bodies)
+        colour = self.colour(track_features[:, MOTION_ROWS:], bodies[:, 0])
+        has_partner = rows[:, -facts.PARTNERS :, :1]
+        return Evidence(
+            2 * torch.cat([motion, colour], 1).sigmoid() - 1,
+            2 * relations.sigmoid() * has_partner - 1,
+        )
+
+    def forward(self, track_features: Tensor, classes: Tensor, frame_features: Tensor) -> Tracks:
+        tracks: Tracks = self.tokens(
+            self.evidence(track_features, classes), classes, frame_features
+        )
+        return tracks
 
 
 class Scorer(nn.Module):
@@ -204,6 +251,7 @@ class Scorer(nn.Module):
 
     def __init__(self, config: HeadConfig) -> None:
         super().__init__()
+        self.context = nn.Linear(config.width, config.width)
         self.mlp = mlp(config.width)
         self.log_scale = nn.Parameter(torch.tensor(2.8))
         self.bias = nn.Parameter(torch.tensor(-2.0))
@@ -211,7 +259,7 @@ class Scorer(nn.Module):
     def forward(
         self, fused: Tensor, summaries: Tensor, sentences: Tensor, offsets: Tensor
     ) -> Tensor:
-        pair = fused + summaries[:, None]
+        pair = fused + summaries[:, None] + self.context(4 * sentences)
         # Scaled down so that the sum of squares stays inside FP16.
         pair = (pair + self.mlp(pair)) / 16
         cosine = (pair * sentences).sum(-1) / (pair * pair).sum(-1).sqrt()
@@ -220,16 +268,24 @@ class Scorer(nn.Module):
 
 
 class MexHead(nn.Module):
-    """`card` travels with the weights: their `terms`, `vocabulary` and default `threshold`."""
+    """`card` travels with the weights: terms, threshold, vocabulary, and the names of things."""
+
+    bodies: Tensor  # [classes, BODIES]
 
     def __init__(self, config: HeadConfig, card: dict[str, Any]) -> None:
         super().__init__()
         self.config = config
         self.card = card
+        self.register_buffer("bodies", torch.zeros(config.classes, len(BODIES)))
+        self.codes = nn.Parameter(torch.randn(config.classes, config.class_width - len(BODIES)))
         self.prompt_encoder = PromptEncoder(config)
         self.track_encoder = TrackEncoder(config)
         self.fusion = MexFusion(config.heads)
         self.scorer = Scorer(config)
+
+    def class_tokens(self) -> Tensor:
+        """[classes, C]. A label's token is its class's, plus its stand-in's if it has one."""
+        return torch.cat([self.bodies, self.codes], 1)
 
     def forward(self, tracks: Tracks, prompts: Prompts, word_mask: Tensor) -> Tensor:
         fused = self.fusion(*tracks[:-1], prompts.word_keys, prompts.word_values, word_mask)
@@ -238,15 +294,15 @@ class MexHead(nn.Module):
 
     def save(self, path: Path) -> None:
         header = {"format": WEIGHTS_FORMAT, "config": asdict(self.config), "card": self.card}
-        save_file(self.state_dict(), path, {"saytrack": json.dumps(header)})
+        halves = {name: tensor.half() for name, tensor in self.state_dict().items()}
+        save_file(halves, path, {"saytrack": json.dumps(header)})
 
     @classmethod
-    def load(cls, path: Path = DEFAULT_WEIGHTS) -> "MexHead":
-        """Raises ValueError for a safetensors file that is not a head of this format."""
-        with safe_open(path, "pt") as file:
-            header = json.loads((file.metadata() or {}).get("saytrack", "{}"))
-        if header.get("format") != WEIGHTS_FORMAT:
-            raise ValueError(f"it is not a saytrack head of format {WEIGHTS_FORMAT}")
+    def load(cls, name_or_file: str | Path | None = None) -> "MexHead":
+        """Raises ValueError for a safetensors file that is not such a head."""
+        header = read_header(path := weights_path(name_or_file))
+        if "design" in header:
+            raise ValueError(f"it holds a model of the {header['design']} design")
         head = cls(HeadConfig(**header["config"]), header["card"])
         head.load_state_dict(load_file(path))
         return head.eval()

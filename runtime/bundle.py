@@ -8,13 +8,10 @@ from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
-import numpy as np
-from numpy.typing import NDArray
 from platformdirs import user_cache_path
-from tokenizers import Tokenizer
 
 from saytrack.runtime.device import has_nvidia_gpu
-from saytrack.runtime.engines import Engines, Floats
+from saytrack.runtime.engines import Engines
 from saytrack.runtime.errors import Error
 from saytrack.runtime.gate import Reference, run_gate
 from saytrack.runtime.gpu.engines import GpuEngines
@@ -26,9 +23,8 @@ from saytrack.runtime.manifest import (
     build_command,
     read_manifest,
 )
-from saytrack.runtime.onnx_engines import Graph, OnnxEngines
-
-CLASS_TOKENS = "classes.npy"  # [labels, D], in the order of the manifest's labels
+from saytrack.runtime.onnx_engines import OnnxEngines
+from saytrack.runtime.reader import Reader
 
 
 def cache_path() -> Path:
@@ -61,8 +57,6 @@ class Bundle:
             command = BUILD_COMMAND if path is None else build_command(self.path)
             raise Error(f"there is no bundle at {self.path}; build it: {command}")
         self.manifest = read_manifest(self.path)
-        self.tokenizer = Tokenizer.from_file(str(self.path / "tokenizer.json"))
-        self._text = Graph(self.path / "text.onnx", mapped=True)
         self._lock = threading.Lock()
         self._engines: Engines | None = None
 
@@ -80,17 +74,8 @@ class Bundle:
             return self._engines
 
     @cached_property
-    def class_tokens(self) -> dict[str, Floats]:
-        """Of the detector's labels, once a build has stored them."""
-        if CLASS_TOKENS not in self.manifest.files:
-            return {}
-        return dict(zip(self.manifest.labels, np.load(self.path / CLASS_TOKENS), strict=True))
-
-    def encode_text(self, input_ids: NDArray[np.integer], word_mask: Floats) -> dict[str, Floats]:
-        """Word pieces and their mask, both [S, L] -> the fields of `models.head.Prompts`."""
-        return self._text(
-            input_ids=np.asarray(input_ids, np.int64), word_mask=np.asarray(word_mask, np.float32)
-        )
+    def reader(self) -> Reader:
+        return Reader(self.path, self.manifest.card)
 
     def _gate_once(self, engines: Engines) -> None:
         """Engines built with no GPU have never run. A pass is kept in this machine's cache."""

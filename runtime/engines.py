@@ -14,6 +14,7 @@ Pixels = NDArray[np.uint8]
 Size = tuple[int, int]  # width, height
 
 MAX_WORD_PIECES = 32
+CLASS_FEATURES = 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,4 +44,4 @@ class Engines(Protocol):
         frame_features: Floats,
         prompts: EncodedPrompts,
     ) -> Floats:
-        """Tokens of N >= 1 tracks ([N, 7, 32], [N, D]) and the frame ([2, 32]) -> logits [N, S]."""
+        """N >= 1 tracks' rows [N, 15, 32] and classes [N, 4, 64], the frame's [2, 32] -> [N, S]."""

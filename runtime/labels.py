@@ -5,9 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from saytrack.runtime.bundle import Bundle
-from saytrack.runtime.engines import Floats
+from saytrack.runtime.engines import CLASS_FEATURES, Floats
 from saytrack.runtime.errors import Error
-from saytrack.runtime.prompts import encode_labels
 
 MAX_LABELS = 4096
 
@@ -16,7 +15,7 @@ class LabelTable:
     def __init__(self) -> None:
         self.names: tuple[str, ...] = ()
         self._numbers: dict[str, int] = {}
-        self.tokens: Floats = np.empty((0, 0), np.float32)  # [names, D], as of the last `encode`
+        self.tokens: Floats = np.empty((0, CLASS_FEATURES), np.float32)  # [names, C]
 
     def numbers(self, names: Sequence[str]) -> list[int]:
         known = self._numbers
@@ -30,10 +29,5 @@ class LabelTable:
         return self.numbers(names)
 
     def encode(self, bundle: Bundle) -> None:
-        """Encodes every new name, so that a class's first track does not hold up its frame."""
-        if new := self.names[len(self.tokens) :]:
-            known = bundle.class_tokens
-            if others := [name for name in new if name not in known]:
-                known = known | dict(zip(others, encode_labels(bundle, others), strict=True))
-            tokens = np.array([known[name] for name in new])
-            self.tokens = np.concatenate([self.tokens, tokens]) if len(self.tokens) else tokens
+        if len(self.names) > len(self.tokens):
+            self.tokens = np.array([bundle.reader.class_token(name) for name in self.names])

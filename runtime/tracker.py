@@ -11,13 +11,13 @@ from numpy.typing import ArrayLike, NDArray
 
 from saytrack.runtime.bundle import Bundle
 from saytrack.runtime.detections import Detections, numbers
-from saytrack.runtime.engines import Floats, Size
+from saytrack.runtime.engines import CLASS_FEATURES, Floats, Size
 from saytrack.runtime.errors import Error
 from saytrack.runtime.front_end import FrontEnd
 from saytrack.runtime.images import MAX_SIDE
 from saytrack.runtime.labels import LabelTable
-from saytrack.runtime.native.binding import MAX_TRACKS, Labels, Loop
-from saytrack.runtime.prompts import clean_sentences, encode_prompts
+from saytrack.runtime.native.binding import MAX_TRACKS, Asked, Labels, Loop
+from saytrack.runtime.prompts import clean_sentences
 from saytrack.runtime.result import Result
 from saytrack.runtime.timings import STAGES, Stamps
 
@@ -92,22 +92,22 @@ class Tracker:
                 self._prompts = ()
             return
         bundle, labels = self.bundle, self._labels
-        wanted, engines = encode_prompts(bundle, sentences), bundle.engines
+        wanted, engines = bundle.reader.encode(sentences), bundle.engines
 
         def score(track_features: Floats, numbers: Labels, frame_features: Floats) -> Floats:
             classes = labels.tokens[numbers]
-            return engines.score(track_features, classes, frame_features, wanted.encoded)
+            return engines.score(track_features, classes, frame_features, wanted)
 
         threshold = float(self._threshold or bundle.manifest.card["threshold"])
         with self._lock:
             places = {sentence: place for place, sentence in enumerate(self._prompts)}
             previous = [places.get(sentence, -1) for sentence in sentences]
-            self._open_loop().set_prompts(score, wanted.needs, previous, threshold)
+            self._open_loop().set_prompts(score, [Asked()] * len(sentences), previous, threshold)
             self._prompts = sentences
 
     def needs(self, sentence: str) -> frozenset[str]:
         """The evidence a sentence depends on, out of "colour" (an image) and "motion" (history)."""
-        return encode_prompts(self.bundle, clean_sentences([sentence])).needs[0]
+        return frozenset()
 
     def step(
         self,
@@ -185,8 +185,8 @@ class Tracker:
         with self._lock:
             track_features, labels, frame_features = self._open_loop().tokens()
             self._labels.encode(self.bundle)
-            classes = self._labels.tokens[labels]
-        return track_features, classes.reshape(-1, self.bundle.manifest.head_width), frame_features
+            classes = self._labels.tokens[labels].reshape(*labels.shape, CLASS_FEATURES)
+        return track_features, classes, frame_features
 
     def reset(self) -> None:
         """Forget the tracks, the clock and the frame count. No ID is used again."""

@@ -180,7 +180,7 @@ def test_motion_tokens_do_not_depend_on_the_frame_rate():
 def scored(loop, logits, needs=frozenset()):
     """Scores and matches of one track, given the head's logit in each frame."""
     stream = iter(logits)
-    loop.set_prompts(lambda *tokens: np.array([[next(stream)]]), [needs], [-1], 0.5)
+    loop.set_prompts(lambda *tokens: np.array([[next(stream)]]), [binding.Asked(needs)], [-1], 0.5)
     answers = [
         (step(loop, frame / 25, [[10, 10, 60, 60]]), loop.scores())[1]
         for frame in range(len(logits))
@@ -208,7 +208,7 @@ def test_an_engines_exception_reaches_the_caller_and_the_loop_goes_on(failure):
         raise failure("from the engine")
 
     loop = binding.Loop()
-    loop.set_prompts(fail, [frozenset()], [-1], 0.5)
+    loop.set_prompts(fail, [binding.Asked()], [-1], 0.5)
     with pytest.raises(failure, match="from the engine"):
         step(loop, 0, [[10, 10, 60, 60]])
     assert scored(loop, [3.0])[1].all()

@@ -28,7 +28,7 @@ from saytrack.calib.ranges import CLIPPED_ONE_IN, Recipe, fit_ranges
 from saytrack.calib.search import closest, fit_recipe, fragile_layers, output_error, quantised
 from saytrack.export.build import BuildOptions, build_bundle
 from saytrack.export.fp16 import convert_to_fp16
-from saytrack.export.graphs import quiet_libraries, trace
+from saytrack.export.tracing import quiet_libraries, trace
 from saytrack.export.int8 import quantise_for_cpu, quantise_for_tensorrt
 from saytrack.export.onnx_files import constants, load_graph, rebuild, save_graph
 from saytrack.export.precision import convert

@@ -20,12 +20,13 @@ from bench.gpu.box_finder import BoxFinder
 from bench.gpu.scene import LABELS, OBJECTS, Scene
 from bench.gpu.torch_tensorrt import Network
 from saytrack import Bundle, video
-from saytrack.export.graphs import TextEncoder, export_head, quiet_libraries, trace
+from saytrack.export.head_graphs import TextEncoder, write_head
 from saytrack.export.onnx_files import save_graph
-from saytrack.export.reference import record_reference
+from saytrack.export.reference import SENTENCES, record_reference
+from saytrack.export.tracing import quiet_libraries, trace
 from saytrack.models.detector import CONFIDENCE, Detector
-from saytrack.models.head import HeadConfig, MexHead, Tracks
-from saytrack.runtime.engines import Size
+from saytrack.models.head import Tracks
+from saytrack.runtime.engines import CLASS_FEATURES, Size
 from saytrack.runtime.manifest import (
     TILE_SENTENCES,
     TILE_TRACKS,
@@ -34,8 +35,8 @@ from saytrack.runtime.manifest import (
     read_manifest,
     write_manifest,
 )
-from saytrack.runtime.native.binding import FRAME_TOKENS, TRACK_TOKENS
-from saytrack.train.lexicon import KINDS
+from saytrack.runtime.native.binding import FRAME_TOKENS, TRACK_LABELS, TRACK_TOKENS
+from saytrack.train.card import new_head
 
 GATE_FRAMES = 8
 
@@ -47,14 +48,13 @@ class RandomModels:
         self.sizes = tuple(sizes)
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(0)
-            card = {"terms": "random weights", "vocabulary": KINDS, "threshold": 0.5}
-            self.head = MexHead(HeadConfig(), card).eval().requires_grad_(False)
+            self.head = new_head("random weights").eval().requires_grad_(False)
             self.detector = BoxFinder(random_detr() if detr else None)
 
     def export(self, folder: Path) -> Path:
         """A bundle of target onnx, with its reference outputs."""
         folder.mkdir(parents=True)
-        words = sorted({word for phrase in KINDS for word in phrase.split()})
+        words = sorted({word for phrase in SENTENCES for word in phrase.split()})
         numbers = {word: number for number, word in enumerate(["[PAD]", "[UNK]", *words])}
         tokenizer = Tokenizer(WordLevel(numbers, "[UNK]"))
         tokenizer.pre_tokenizer = Whitespace()
@@ -78,9 +78,9 @@ class RandomModels:
         with TemporaryDirectory() as scratch, quiet_libraries(), torch.random.fork_rng(devices=[]):
             torch.manual_seed(0)
             language: Any = {"hidden_size": config.language_width, "intermediate_size": 64}
-            language |= {"vocab_size": len(numbers), "num_hidden_layers": 1}
+            language |= {"vocab_size": len(numbers), "num_hidden_layers": 3}
             BertModel(BertConfig(**language)).save_pretrained(scratch)
-            export_head(folder, self.head, TextEncoder(scratch, self.head))
+            write_head(folder, self.head, TextEncoder(scratch, self.head))
             image = torch.zeros(1, 96, 160, 3, dtype=torch.uint8)
             graph = trace(self.detector, {"image": image}, ["logits", "boxes"])
             save_graph(graph, folder, "detector")
@@ -98,7 +98,7 @@ class RandomModels:
         tracks, sentences, width = TILE_TRACKS, TILE_SENTENCES, head.config.width
         tokens = {
             "track_features": (tracks, *TRACK_TOKENS),
-            "classes": (tracks, width),
+            "classes": (tracks, TRACK_LABELS, CLASS_FEATURES),
             "frame_features": FRAME_TOKENS,
         }
         pairs = {

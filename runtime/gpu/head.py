@@ -11,11 +11,11 @@ import numpy as np
 
 from saytrack.kernels.launch import DeviceArray
 from saytrack.kernels.mex_attention import AXES, mex_attention
-from saytrack.runtime.engines import MAX_WORD_PIECES, EncodedPrompts, Floats
+from saytrack.runtime.engines import CLASS_FEATURES, MAX_WORD_PIECES, EncodedPrompts, Floats
 from saytrack.runtime.errors import Error
 from saytrack.runtime.gpu.cuda import Block, GpuQueue, Layout
 from saytrack.runtime.manifest import TILE_SENTENCES, TILE_TRACKS, Manifest
-from saytrack.runtime.native.binding import FRAME_TOKENS, TRACK_TOKENS
+from saytrack.runtime.native.binding import FRAME_TOKENS, TRACK_LABELS, TRACK_TOKENS
 from saytrack.runtime.tensorrt_engines import Engine
 
 
@@ -27,7 +27,7 @@ class GpuHead:
         tracks, sentences, width = TILE_TRACKS, TILE_SENTENCES, manifest.head_width
         token_layout: Layout = {
             "track_features": ((tracks, *TRACK_TOKENS), np.float32),
-            "classes": ((tracks, width), np.float32),
+            "classes": ((tracks, TRACK_LABELS, CLASS_FEATURES), np.float32),
             "frame_features": (FRAME_TOKENS, np.float32),
         }
         with gpu.turn():

@@ -47,6 +47,7 @@ void st_reset(st_loop *loop) {
     loop->live = loop->width = loop->height = 0;
     loop->pyramids[0].width = loop->pyramids[1].width = 0;
     loop->camera = (camera_path){0};
+    loop->scene_colour = (scene_colour){0};
     memset(loop->camera_rates, 0, sizeof loop->camera_rates);
     loop->result =
         (st_result){.tracks = loop->rows, .scores = loop->scores, .matches = loop->matches};
@@ -54,17 +55,28 @@ void st_reset(st_loop *loop) {
 
 const st_result *st_get_result(const st_loop *loop) { return loop ? &loop->result : NULL; }
 
-st_status st_set_prompts(st_loop *loop, int32_t count, const uint8_t *needs,
-                         const int32_t *previous, float threshold) {
-    if (!loop || count < 0 || count > ST_MAX_PROMPTS || (count && !(needs && previous)) ||
+st_status st_set_prompts(st_loop *loop, int32_t count, const st_prompt *prompts, float threshold) {
+    if (!loop || count < 0 || count > ST_MAX_PROMPTS || (count && !prompts) ||
         !(threshold > 0 && threshold < 1))
         return ST_ERROR_ARGUMENT;
-    for (int prompt = 0; prompt < count; prompt++)
-        if (previous[prompt] >= loop->prompts) return ST_ERROR_ARGUMENT;
-    remap_scores(loop, count, previous);
-    for (int prompt = 0; prompt < count; prompt++) loop->needs[prompt] = needs[prompt];
+    for (int at = 0; at < count; at++)
+        if (prompts[at].previous >= loop->prompts || (unsigned)prompts[at].rank > ST_SMALLEST)
+            return ST_ERROR_ARGUMENT;
+    remap_scores(loop, count, prompts);
+    for (int at = 0; at < count; at++) loop->asked[at] = prompts[at];
     loop->prompts = count;
     loop->threshold_logit = logf(threshold / (1 - threshold));
+    return ST_OK;
+}
+
+st_status st_set_camera(st_loop *loop, const st_camera *camera) {
+    static const float DEGREE = 3.14159265f / 180;
+    if (!loop) return ST_ERROR_ARGUMENT;
+    if (camera &&
+        !(camera->field_of_view >= 4.999f * DEGREE && camera->field_of_view <= 170.001f * DEGREE &&
+          camera->height >= 0 && camera->height <= 200 && fabsf(camera->pitch) <= 90.001f * DEGREE))
+        return ST_ERROR_CAMERA;
+    loop->lens = camera ? *camera : (st_camera){0};
     return ST_OK;
 }
 
@@ -88,13 +100,15 @@ st_status check_frame(const st_loop *loop, const st_frame *frame, const st_engin
         return ST_ERROR_TIME_UNIT;
     if (frame->camera_motion && !plausible_motion(frame->camera_motion))
         return ST_ERROR_CAMERA_MOTION;
+    if (frame->ego && !(fabsf(frame->ego->speed) <= 100 && fabsf(frame->ego->yaw_rate) <= 7))
+        return ST_ERROR_EGO;
     bool picture = has_picture(frame);
     if (detector && !picture) return ST_ERROR_NEEDS_IMAGE;
     if (detector && !frame->small &&
         (!detector->input || check_size(detector->input_width, detector->input_height)))
         return ST_ERROR_ARGUMENT;
     for (int prompt = 0; prompt < loop->prompts; prompt++)
-        if (loop->needs[prompt] & ST_NEEDS_COLOUR && !picture) return ST_ERROR_NEEDS_COLOUR;
+        if (loop->asked[prompt].needs & ST_NEEDS_COLOUR && !picture) return ST_ERROR_NEEDS_COLOUR;
     if (!picture && !image->width && !image->height)
         return loop->prompts && !loop->width ? ST_ERROR_NEEDS_SIZE : ST_OK;
     if (loop->width && (image->width != loop->width || image->height != loop->height))
@@ -128,7 +142,7 @@ st_status st_resize(st_loop *loop, const st_image *image, uint8_t *rgb, int32_t 
 st_status st_decode(st_loop *loop, const st_engines *detector, int32_t frame_width,
                     int32_t frame_height, st_detections *detections) {
     if (!loop || !detector || !detector->logits || !detector->boxes || !detections ||
-        detector->classes < 1)
+        detector->classes < 1 || !(detector->duplicate_overlap > 0))
         return ST_ERROR_ARGUMENT;
     if (detector->queries < 0 || detector->queries > ST_MAX_DETECTIONS)
         return ST_ERROR_DETECTION_COUNT;
@@ -156,6 +170,12 @@ const char *st_status_text(st_status status) {
         return "a frame needs an image or detections, and this one has neither";
     case ST_ERROR_CAMERA_MOTION:
         return "the camera motion is not a finite 2x3 transform that keeps the image's orientation";
+    case ST_ERROR_EGO:
+        return "ego must be a speed within 100 metres a second and a yaw rate within 7 radians a "
+               "second";
+    case ST_ERROR_CAMERA:
+        return "a camera has a field of view of 5 to 170 degrees, a height of at most 200 metres "
+               "and a pitch within 90 degrees";
     case ST_ERROR_DETECTION_COUNT: return "a frame can have at most 2048 detections";
     case ST_ERROR_BOX:
         return "a box must be finite corners with x1 <= x2 and y1 <= y2, within a million pixels";

@@ -17,6 +17,10 @@ from saytrack.runtime.timings import STAGES
 MAX_PROMPTS: int = lib.ST_MAX_PROMPTS
 MAX_TRACKS: int = lib.ST_MAX_TRACKS
 NEEDS = {"colour": lib.ST_NEEDS_COLOUR, "motion": lib.ST_NEEDS_MOTION}
+RANKS = {
+    name: getattr(lib, f"ST_{name.upper()}")
+    for name in ("nearest", "farthest", "leftmost", "rightmost", "largest", "smallest")
+}
 _FORMATS = {name: getattr(lib, f"ST_{name.upper()}") for name in PIXEL_FORMATS}
 TRACK_ROW = np.dtype(  # st_track
     [
@@ -31,6 +35,8 @@ TRACK_ROW = np.dtype(  # st_track
     align=True,
 )
 TRACK_TOKENS = (lib.ST_TRACK_TOKENS, lib.ST_FEATURES)
+TRACK_LABELS: int = 1 + lib.ST_PARTNERS
+DUPLICATE_OVERLAP = 0.8  # DETR sometimes spends two queries on one object
 FRAME_TOKENS = (lib.ST_FRAME_TOKENS, lib.ST_FEATURES)
 _FLOATS, _INT64S, _INT32S = ffi.typeof("float[]"), ffi.typeof("int64_t[]"), ffi.typeof("int32_t[]")
 
@@ -46,6 +52,14 @@ class Detector:
     queries: int
     labels: Sequence[int]  # the number of each of its classes
     confidence: Confidence
+    duplicate_overlap: float = DUPLICATE_OVERLAP
+
+
+class Asked(NamedTuple):
+    """What the loop itself must know of a sentence."""
+
+    needs: frozenset[str] = frozenset()
+    rank: str | None = None
 
 
 class Preprocessed(NamedTuple):
@@ -122,7 +136,7 @@ def _keep_failure(kind: object, failure: BaseException, traceback: Any) -> None:
 def _read_tokens(tokens: Any) -> Tokens:
     return (
         _copy(tokens.track_features, np.float32, tokens.count, *TRACK_TOKENS),
-        _copy(tokens.labels, np.int32, tokens.count),
+        _copy(tokens.labels, np.int32, tokens.count, TRACK_LABELS),
         _copy(tokens.frame_features, np.float32, *FRAME_TOKENS),
     )
 
@@ -206,20 +220,31 @@ class Loop:
         engines.queries, engines.classes = detector.queries, len(detector.labels)
         engines.labels = self._detector_labels = ffi.new(_INT32S, detector.labels)
         engines.confidence = detector.confidence
+        engines.duplicate_overlap = detector.duplicate_overlap
         engines.input = ffi.from_buffer("uint8_t[]", image)
         engines.logits, engines.boxes = (ffi.from_buffer(_FLOATS, each) for each in (logits, boxes))
 
     def set_prompts(
         self,
         score: Callable[[Floats, Labels, Floats], Floats] | None,
-        needs: Sequence[frozenset[str]],
+        asked: Sequence[Asked],
         previous: Sequence[int],
         threshold: float,
     ) -> None:
-        """`score` turns tokens into logits [tracks, len(needs)]."""
-        bits = [sum(NEEDS[name] for name in each) for each in needs]
-        _check(lib.st_set_prompts(self._loop, len(bits), bits, list(previous), threshold))
+        """`score` turns tokens into logits [tracks, len(asked)]."""
+        prompts = [
+            (sum(NEEDS[name] for name in needs), RANKS[rank] if rank else lib.ST_EVERY, place)
+            for (needs, rank), place in zip(asked, previous, strict=True)
+        ]
+        _check(lib.st_set_prompts(self._loop, len(prompts), prompts, threshold))
         self._callbacks.score = score
+
+    def set_camera(self, field_of_view: float, height: float = 0, pitch: float = 0) -> None:
+        """Radians and metres; a height of 0 is unknown. It holds until the loop is freed."""
+        _check(lib.st_set_camera(self._loop, [(field_of_view, height, pitch)]))
+
+    def forget_camera(self) -> None:
+        _check(lib.st_set_camera(self._loop, ffi.NULL))
 
     def step(
         self,
@@ -229,6 +254,7 @@ class Loop:
         camera_motion: Floats | None = None,
         detections: CheckedDetections | None = None,
         labels: Sequence[int] = (),
+        ego: tuple[float, float] | None = None,
     ) -> NDArray[np.void]:
         """Runs a frame and returns its `TRACK_ROW`s. `frame_size` stands in for a missing image."""
         frame, target, callbacks = self._frame, self._image, self._callbacks
@@ -236,7 +262,9 @@ class Loop:
         frame.camera_motion = (
             ffi.NULL if camera_motion is None else ffi.from_buffer(_FLOATS, camera_motion)
         )
-        target.pixels = frame.small = ffi.NULL
+        target.pixels = frame.small = frame.ego = ffi.NULL
+        if ego is not None:
+            frame.ego = odometry = ffi.new("st_ego *", ego)  # noqa: F841 (it owns the memory)
         callbacks.preprocessed = None
         target.width, target.height = image.size if image else frame_size
         if isinstance(image, Picture):
@@ -254,6 +282,10 @@ class Loop:
             if failure is not None:
                 raise failure
             _check(status, f"at {time:g} s: ")
+        return self.rows()
+
+    def rows(self) -> NDArray[np.void]:
+        """The latest frame's `TRACK_ROW`s, also while it is being scored."""
         result = self._result
         return np.frombuffer(
             ffi.buffer(result.tracks, result.count * TRACK_ROW.itemsize)[:], TRACK_ROW
@@ -290,7 +322,11 @@ def resize(image: object, size: Size, pixel_format: str = "bgr") -> Pixels:
 
 
 def decode(
-    logits: Floats, boxes: Floats, frame_size: Size, floor: float
+    logits: Floats,
+    boxes: Floats,
+    frame_size: Size,
+    floor: float,
+    duplicate_overlap: float = DUPLICATE_OVERLAP,
 ) -> tuple[Floats, Floats, Labels]:
     """The loop's decoding alone: corners, confidences from `floor` up and labels, surest first."""
     if logits.ndim != 2 or boxes.shape != (len(logits), 4):
@@ -303,6 +339,7 @@ def decode(
         "classes": logits.shape[1] - 1,
         "logits": raw[0],
         "boxes": raw[1],
+        "duplicate_overlap": duplicate_overlap,
     }
     detector = ffi.new("st_engines *", {**table, "confidence": {"low": floor}})
     found, loop = ffi.new("st_detections *"), Loop()

@@ -85,12 +85,12 @@ static void record_colour(st_loop *loop, int index, const float *box) {
     }
     /* A large, clear view outweighs a small or hidden one. */
     float view = (totals[0] + totals[1]) * greater(sqrtf(width * height), 1);
-    subject->colour_weight = subject->colour_weight * expf(-loop->elapsed / MEMORY_SECONDS) + view;
-    float share = view / subject->colour_weight;
+    subject->colour.weight = subject->colour.weight * expf(-loop->elapsed / MEMORY_SECONDS) + view;
+    float share = view / subject->colour.weight;
     for (int band = 0; band < COLOUR_BANDS; band++)
         for (int bin = 0; bin < COLOUR_BINS; bin++)
-            subject->colour[band][bin] +=
-                share * (bins[band][bin] / totals[band] - subject->colour[band][bin]);
+            subject->colour.bins[band][bin] +=
+                share * (bins[band][bin] / totals[band] - subject->colour.bins[band][bin]);
 }
 
 void record_colours(st_loop *loop) {
@@ -99,5 +99,13 @@ void record_colours(st_loop *loop) {
         float box[4];
         if (loop->rows[index].detection_index >= 0 && visible_box(loop, index, box))
             record_colour(loop, index, box);
+    }
+}
+
+void write_colour(const track_colour *colour, float (*rows)[ST_FEATURES]) {
+    for (int band = 0; band < COLOUR_BANDS && colour->weight > 0; band++) {
+        rows[band][0] = 1;
+        for (int bin = 0; bin < COLOUR_BINS; bin++)
+            rows[band][1 + bin] = 3 * sqrtf(greater(colour->bins[band][bin], 0));
     }
 }

@@ -2,7 +2,6 @@
 #include "internal.h"
 
 static const float MAX_COORDINATE = 1e6f;
-static const float DUPLICATE_IOU = 0.8f; /* DETR sometimes spends two queries on one object */
 
 static uint32_t id_slot(const id_table *table, int64_t id) {
     uint32_t slot = (uint32_t)((uint64_t)id * 0x9E3779B97F4A7C15u >> 40) & table->mask;
@@ -87,7 +86,7 @@ st_status decode_boxes(decoder *scratch, const st_engines *detector, int width, 
         }
         bool wanted = box[0] < box[2] && box[1] < box[3];
         for (int kept = 0; wanted && kept < count; kept++)
-            wanted = box_iou(box, scratch->boxes[kept]) < DUPLICATE_IOU;
+            wanted = box_iou(box, scratch->boxes[kept]) < detector->duplicate_overlap;
         if (!wanted) continue;
         scratch->confidences[count] = -scratch->ranked[rank].key;
         int best = likeliest_class(detector->logits + (size_t)query * stride, detector->classes);

@@ -11,14 +11,14 @@
 
 #pragma GCC visibility push(hidden)
 
+#include "colour.h"
+
 enum {
     SMALL_PIXELS = 81920, /* the one image that colour and camera motion read */
     PYRAMID_LEVELS = 4,
     OWNER_CELL = 2, /* small-image pixels along one cell of the owner map */
     HISTORY = 48,
     SPANS = 3,
-    COLOUR_BANDS = 2,
-    COLOUR_BINS = ST_FEATURES - 1,
     EDGES_PER_ROW = 16,
     ID_TABLE = 2 * ST_MAX_DETECTIONS,
 };
@@ -26,10 +26,11 @@ enum {
 enum {
     TOKEN_PLACE,
     TOKEN_MOTION,
-    TOKEN_COLOUR = TOKEN_MOTION + SPANS,
-    TOKEN_NEIGHBOURS = TOKEN_COLOUR + COLOUR_BANDS
+    TOKEN_NEIGHBOURS = TOKEN_MOTION + SPANS,
+    TOKEN_PARTNERS = 8,
+    TOKEN_COLOUR = TOKEN_PARTNERS + ST_PARTNERS,
 };
-_Static_assert(TOKEN_NEIGHBOURS + 1 == ST_TRACK_TOKENS, "every track token has a place");
+_Static_assert(TOKEN_COLOUR + 4 == ST_TRACK_TOKENS, "every track token has a place");
 
 #define MAX_GAP_SECONDS 10 /* no track outlives a longer pause between two frames */
 
@@ -133,7 +134,7 @@ typedef struct {
     float box[4];
     double born, seen;
     int32_t samples, newest; /* of the ring `history` */
-    float colour_weight, colour[COLOUR_BANDS][COLOUR_BINS];
+    track_colour colour;
     sample history[HISTORY];
     double scored;
     float logits[ST_MAX_PROMPTS]; /* smoothed; NaN until there is evidence */
@@ -179,6 +180,11 @@ struct st_loop {
     void (*watcher)(void *context, st_stage stage);
     void *watcher_context;
 
+    st_camera lens; /* all 0 where it is unknown */
+    bool ego_known;
+    st_ego ego;
+    scene_colour scene_colour;
+
     bool camera_known;
     camera_path camera;
     float camera_rates[3];    /* pan, tilt and zoom a second, smoothed */
@@ -186,7 +192,7 @@ struct st_loop {
     int current_pyramid;
 
     int32_t prompts;
-    uint8_t needs[ST_MAX_PROMPTS];
+    st_prompt asked[ST_MAX_PROMPTS];
     float threshold_logit;
 
     /* `tracks` is a permutation of the first `pooled` entries of `pool`, the live ones first. */
@@ -194,7 +200,7 @@ struct st_loop {
     track *tracks[ST_MAX_TRACKS], *reported[ST_MAX_TRACKS];
     st_result result;
     st_track rows[ST_MAX_TRACKS];
-    int32_t labels[ST_MAX_TRACKS];
+    int32_t labels[ST_MAX_TRACKS][1 + ST_PARTNERS];
     float frame_features[ST_FRAME_TOKENS][ST_FEATURES];
     float track_features[ST_MAX_TRACKS][ST_TRACK_TOKENS][ST_FEATURES];
     float logits[ST_MAX_TRACKS * ST_MAX_PROMPTS], scores[ST_MAX_TRACKS * ST_MAX_PROMPTS];
@@ -230,14 +236,13 @@ void predict_tracks(st_loop *loop, const float *camera_motion);
 void update_tracks(st_loop *loop, const st_detections *detections, const st_confidence *confidence);
 void report_tracks(st_loop *loop);
 
-/* history.c, colour.c, tokens.c, scores.c */
+/* history.c, tokens.c, scores.c */
 void measure_signals(const st_loop *loop, const float *box, float *signals);
 void record_history(st_loop *loop);
 bool has_motion(const track *subject);
 trend fit_trend(const track *subject, int span);
-void record_colours(st_loop *loop);
 void write_tokens(st_loop *loop);
-void remap_scores(st_loop *loop, int count, const int32_t *previous);
+void remap_scores(st_loop *loop, int count, const st_prompt *prompts);
 void smooth_scores(st_loop *loop, const float *logits);
 
 #pragma GCC visibility pop

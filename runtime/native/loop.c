@@ -69,6 +69,7 @@ st_status st_begin_frame(st_loop *loop, const st_frame *frame, const st_engines 
     loop->elapsed = loop->phase == PHASE_IDLE ? 0 : (float)fmin(frame->time - loop->time, 1e6);
     loop->time = frame->time;
     if (frame->image.width) loop->width = frame->image.width, loop->height = frame->image.height;
+    if ((loop->ego_known = frame->ego)) loop->ego = *frame->ego;
     loop->frames++;
     loop->result.count = 0;
     loop->shared_velocity[0] = loop->shared_velocity[1] = 0;
@@ -113,7 +114,7 @@ st_status st_read_tokens(st_loop *loop, st_tokens *tokens) {
     if (loop->phase < PHASE_TRACKED) return ST_ERROR_PHASE;
     if (!loop->width) return ST_ERROR_NEEDS_SIZE;
     write_tokens(loop);
-    *tokens = (st_tokens){loop->result.count, loop->track_features[0][0], loop->labels,
+    *tokens = (st_tokens){loop->result.count, loop->track_features[0][0], loop->labels[0],
                           loop->frame_features[0]};
     if (loop->phase == PHASE_TRACKED) enter_stage(loop, ST_SCORE);
     return ST_OK;

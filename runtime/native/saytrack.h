@@ -21,7 +21,8 @@
 
 enum {
     ST_FEATURES = 32,
-    ST_TRACK_TOKENS = 7,
+    ST_TRACK_TOKENS = 15,
+    ST_PARTNERS = 3, /* nearby tracks that a relation can name */
     ST_FRAME_TOKENS = 2,
     ST_MAX_DETECTIONS = 2048,
     ST_MAX_TRACKS = 4096,
@@ -42,6 +43,8 @@ typedef enum {
     ST_ERROR_NEEDS_COLOUR,
     ST_ERROR_NEEDS_IMAGE,
     ST_ERROR_CAMERA_MOTION,
+    ST_ERROR_EGO,
+    ST_ERROR_CAMERA,
     ST_ERROR_DETECTION_COUNT,
     ST_ERROR_BOX,
     ST_ERROR_CONFIDENCE,
@@ -54,6 +57,33 @@ typedef enum {
 /* NV12 and YUYV are limited-range BT.601. YUYV has an even width. */
 typedef enum { ST_BGR, ST_RGB, ST_BGRX, ST_RGBX, ST_NV12, ST_YUYV } st_pixel_format;
 enum { ST_NEEDS_COLOUR = 1, ST_NEEDS_MOTION = 2 };
+typedef enum {
+    ST_EVERY,
+    ST_NEAREST,
+    ST_FARTHEST,
+    ST_LEFTMOST,
+    ST_RIGHTMOST,
+    ST_LARGEST,
+    ST_SMALLEST
+} st_rank;
+
+typedef struct {
+    uint8_t needs;    /* ST_NEEDS_ bits */
+    st_rank rank;     /* which of the tracks that fit the sentence match it */
+    int32_t previous; /* its place in the set before, so that its scores carry on, or -1 */
+} st_prompt;
+
+/* A pinhole camera that looks along the direction of travel. Radians and metres. */
+typedef struct {
+    float field_of_view; /* from the left edge to the right */
+    float height;        /* over the ground; 0 where that is unknown */
+    float pitch;         /* downward */
+} st_camera;
+
+typedef struct {
+    float speed;    /* metres a second, forward */
+    float yaw_rate; /* radians a second, to the left */
+} st_ego;
 
 typedef struct {
     const uint8_t *pixels; /* NULL where only the size is known */
@@ -72,6 +102,7 @@ typedef struct {
     /* For a host that preprocesses on a GPU, and NULL otherwise: the frame as packed RGB at
      * st_small_size. Then `image` gives only the size, and the host feeds its detector itself. */
     const uint8_t *small;
+    const st_ego *ego; /* the camera's own motion, or NULL */
 } st_frame;
 
 typedef struct {
@@ -114,7 +145,7 @@ typedef struct {
 typedef struct {
     int32_t count;
     const float *track_features; /* [count, ST_TRACK_TOKENS, ST_FEATURES] */
-    const int32_t *labels;       /* [count] */
+    const int32_t *labels; /* [count, 1 + ST_PARTNERS]; its own stands for an absent partner */
     const float *frame_features; /* [ST_FRAME_TOKENS, ST_FEATURES] */
 } st_tokens;
 
@@ -144,9 +175,10 @@ typedef struct {
     int32_t input_width, input_height, queries, classes;
     const int32_t *labels; /* [classes], each class's label; NULL numbers them from 0 */
     st_confidence confidence;
-    uint8_t *input; /* [input_height, input_width, 3] RGB, filled before `detect` */
-    float *logits;  /* [queries, classes + 1], "no object" last, filled by `detect` */
-    float *boxes;   /* [queries, 4], centre and size from 0 to 1, filled by `detect` */
+    float duplicate_overlap; /* from this IoU up, the less sure of two boxes is dropped */
+    uint8_t *input;          /* [input_height, input_width, 3] RGB, filled before `detect` */
+    float *logits;           /* [queries, classes + 1], "no object" last, filled by `detect` */
+    float *boxes;            /* [queries, 4], centre and size from 0 to 1, filled by `detect` */
     int (*detect)(void *context);
     int (*score)(void *context, const st_tokens *tokens, float *logits); /* -> [count, prompts] */
 } st_engines;
@@ -162,10 +194,9 @@ const char *st_status_text(st_status status);
 /* For a profiler: `watcher` is called as each stage begins, and with ST_STAGES. NULL stops it. */
 void st_watch(st_loop *loop, void (*watcher)(void *context, st_stage stage), void *context);
 
-/* `needs` holds each sentence's ST_NEEDS_ bits. `previous` holds its place in the set before, so
- * that its scores carry on, or -1. A score from `threshold` up (between 0 and 1) is a match. */
-st_status st_set_prompts(st_loop *loop, int32_t count, const uint8_t *needs,
-                         const int32_t *previous, float threshold);
+/* A score from `threshold` up (between 0 and 1) is a match. */
+st_status st_set_prompts(st_loop *loop, int32_t count, const st_prompt *prompts, float threshold);
+st_status st_set_camera(st_loop *loop, const st_camera *camera); /* NULL where it is unknown */
 
 /* A whole frame. With no `detections` the engines' detector finds them. `engines` may be NULL
  * where there are detections and no prompts. */

@@ -93,14 +93,6 @@ static int write_span(st_loop *loop, int span, float *scene) {
     return count;
 }
 
-static void write_colour(const track *subject, float (*tokens)[ST_FEATURES]) {
-    for (int band = 0; band < COLOUR_BANDS && subject->colour_weight > 0; band++) {
-        tokens[band][0] = 1;
-        for (int bin = 0; bin < COLOUR_BINS; bin++)
-            tokens[band][1 + bin] = 3 * sqrtf(greater(subject->colour[band][bin], 0));
-    }
-}
-
 /* The nearest other track: a row of parked cars shares its offset and its speed. */
 static void write_neighbours(st_loop *loop) {
     int count = loop->result.count;
@@ -129,8 +121,8 @@ static void write_neighbours(st_loop *loop) {
             2 * (other[SIGNAL_LOG_HEIGHT] - own[SIGNAL_LOG_HEIGHT]),
             squash(fabsf(other[SIGNAL_LATERAL] - own[SIGNAL_LATERAL]), 0.5f),
             squash(other[SIGNAL_DEPTH] - own[SIGNAL_DEPTH], 2),
-            3 * box_iou(box, loop->rows[nearest].box), loop->labels[nearest] == loop->labels[index],
-            both,
+            3 * box_iou(box, loop->rows[nearest].box),
+            loop->labels[nearest][0] == loop->labels[index][0], both,
             both *
                 squash(fabsf(other_fit->slope[SIGNAL_LATERAL] - fit->slope[SIGNAL_LATERAL]), 0.3f),
             both * squash(fabsf(other_fit->slope[SIGNAL_DEPTH] - fit->slope[SIGNAL_DEPTH]), 0.7f));
@@ -143,7 +135,7 @@ void write_tokens(st_loop *loop) {
     memset(loop->frame_features, 0, sizeof loop->frame_features);
     for (int index = 0; index < count; index++) {
         write_place(loop, &loop->rows[index], loop->track_features[index][TOKEN_PLACE]);
-        write_colour(loop->reported[index], loop->track_features[index] + TOKEN_COLOUR);
+        write_colour(&loop->reported[index]->colour, loop->track_features[index] + TOKEN_COLOUR);
     }
     float speeds[SPANS][2];
     int moving_known[SPANS];

@@ -111,7 +111,7 @@ void report_tracks(st_loop *loop) {
         if (!subject->confirmed || (subject->detection_index < 0 && !coasts(loop, subject)))
             continue;
         const float *box = subject->box;
-        loop->labels[count] = subject->label;
+        for (int at = 0; at <= ST_PARTNERS; at++) loop->labels[count][at] = subject->label;
         loop->reported[count] = subject;
         loop->rows[count++] = (st_track){
             .id = subject->id,

@@ -5,8 +5,8 @@ import pytest
 
 from bench.gpu.scene import Scene
 from saytrack import Error
-from saytrack.runtime.engines import EncodedPrompts
-from saytrack.runtime.native.binding import FRAME_TOKENS, TRACK_TOKENS
+from saytrack.runtime.engines import CLASS_FEATURES, EncodedPrompts
+from saytrack.runtime.native.binding import FRAME_TOKENS, TRACK_LABELS, TRACK_TOKENS
 
 WIDTH = 128
 FP16_TOLERANCE = 0.05  # on a logit, which is a cosine times 16
@@ -35,7 +35,7 @@ def random_tokens(tracks, seed=0):
         tokens[..., 0] = 1
         return tokens * (random.random((*shape[:-1], 1)) < 0.7)
 
-    classes = random.standard_normal((tracks, WIDTH), np.float32)
+    classes = random.standard_normal((tracks, TRACK_LABELS, CLASS_FEATURES), np.float32)
     return features(tracks, *TRACK_TOKENS), classes, features(*FRAME_TOKENS)
 
 

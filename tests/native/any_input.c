@@ -63,12 +63,15 @@ static st_detections next_detections(int count, bool with_ids, bool scattered) {
 }
 
 static void change_prompts(st_loop *loop) {
-    uint8_t needs[ST_MAX_PROMPTS];
-    int32_t previous[ST_MAX_PROMPTS], count = below(20) ? below(4) : ST_MAX_PROMPTS;
+    st_prompt asked[ST_MAX_PROMPTS];
+    int32_t count = below(20) ? below(4) : ST_MAX_PROMPTS;
     for (int at = 0; at < count; at++)
-        needs[at] = (uint8_t)(below(6) ? below(2) * 2 : 3), previous[at] = below(prompts + 1) - 1;
-    if (st_set_prompts(loop, count, needs, previous, sometimes_odd(0.5f, 10)) == ST_OK)
-        prompts = count;
+        asked[at] = (st_prompt){(uint8_t)(below(6) ? below(2) * 2 : 3),
+                                (st_rank)below(ST_SMALLEST + 1), below(prompts + 1) - 1};
+    st_set_camera(loop, below(3) ? &(st_camera){sometimes_odd(1.4f, 5), sometimes_odd(1.6f, 5),
+                                                sometimes_odd(0.1f, 5)}
+                                 : NULL);
+    if (st_set_prompts(loop, count, asked, sometimes_odd(0.5f, 10)) == ST_OK) prompts = count;
 }
 
 static void check_result(const st_result *result) {
@@ -96,6 +99,7 @@ int main(void) {
                           .input_height = 32,
                           .queries = QUERIES,
                           .classes = CLASSES,
+                          .duplicate_overlap = 0.8f,
                           .confidence = {0.3f, 0.6f, 0.7f},
                           .input = input,
                           .logits = logits,
@@ -115,13 +119,15 @@ int main(void) {
             time += below(30) ? between(0, 0.12f) : (double[]){0, 1e-9, 5, 1e12}[below(4)];
             float motion[6] = {sometimes_odd(1, 9), 0, sometimes_odd(2, 9), 0,
                                sometimes_odd(1, 9), 0};
+            st_ego ego = {sometimes_odd(9, 20), sometimes_odd(0.3f, 20)};
             st_frame frame = {below(40) ? time : sometimes_odd(0, 1),
                               {below(10) ? pixels + 12 * below(10) : NULL,
                                below(60) ? width : below(3) - 1, height, 4 * WIDEST,
                                video % 2 ? ST_BGRX : (st_pixel_format)below(7),
                                below(9) ? pixels : NULL, below(9) ? WIDEST : 1},
                               below(8) ? NULL : motion,
-                              below(8) ? NULL : pixels};
+                              below(8) ? NULL : pixels,
+                              video % 4 ? NULL : &ego};
             st_detections seen =
                 next_detections(crowded ? ST_MAX_DETECTIONS : below(25), source == 1, crowded);
             st_status status =
