@@ -82,7 +82,7 @@ def video(source: str | os.PathLike[str], fps: float | None = None) -> Video:
     `fps` spaces the frames evenly, in place of a file's timestamps or a folder's seqinfo.ini.
     """
     if fps is not None:
-        _check_rate(fps, "fps")
+        check_rate(fps, "fps")
     if not os.fspath(source):
         raise Error("the name of the video is empty")
     if "://" in os.fspath(source):
@@ -103,7 +103,7 @@ def video(source: str | os.PathLike[str], fps: float | None = None) -> Video:
     return VideoFile(path, fps)
 
 
-def _check_rate(fps: float, name: str) -> float:
+def check_rate(fps: float, name: str) -> float:
     if not MIN_FPS <= fps <= MAX_FPS:
         raise Error(f"{name} must lie between {MIN_FPS:g} and {MAX_FPS:g}, not {fps:g}")
     return fps
@@ -112,7 +112,7 @@ def _check_rate(fps: float, name: str) -> float:
 class _ImageFolder(Video):
     def __init__(self, path: Path, fps: float | None) -> None:
         self.path = path
-        self._images = sorted(filter(_is_image, path.iterdir()), key=_as_people_number)
+        self._images = sorted(filter(is_image, path.iterdir()), key=_as_people_number)
         if not self._images:
             raise Error(f"{path} holds no images ({', '.join(sorted(IMAGE_SUFFIXES))})")
         nearby = (folder / "seqinfo.ini" for folder in (path, path.resolve().parent))
@@ -127,7 +127,7 @@ class _ImageFolder(Video):
             yield read_image(file) if wanted is None or index in wanted else None, index / self.fps
 
 
-def _is_image(file: Path) -> bool:
+def is_image(file: Path) -> bool:
     # Hidden files include the "._0001.jpg" metadata that macOS leaves on memory cards.
     return file.suffix.lower() in IMAGE_SUFFIXES and not file.name.startswith(".")
 
@@ -145,7 +145,7 @@ def _seqinfo_rate(file: Path) -> float:
         rate = seqinfo.getfloat("Sequence", "frameRate")
     except (configparser.Error, ValueError) as error:
         raise Error(f"{file} gives no frameRate under [Sequence]; fix it or give fps") from error
-    return _check_rate(rate, f"frameRate in {file}")
+    return check_rate(rate, f"frameRate in {file}")
 
 
 def _is_cut_jpeg(content: bytes) -> bool:

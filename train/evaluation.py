@@ -13,7 +13,6 @@ from saytrack import Bundle, Detections, Error, Result, Tracker, UnsupportedProm
 from saytrack.runtime.native.binding import MAX_PROMPTS
 from saytrack.train.metrics import NOTHING, Boxes, Ids, Tracks, count, match, pool
 from saytrack.train.mot_challenge import MotSequence, read_tracks
-from saytrack.train.refer_kitti import FRAME_RATE
 from saytrack.train.referring_task import LabelledTracks, Task
 
 
@@ -42,7 +41,7 @@ def answer_task(task: Task, bundle: Bundle, supplied: LabelledTracks | None = No
         with Tracker(prompts, bundle=bundle, frame_size=task.frame_size) as tracker:
             for frame, image in enumerate(progress):
                 detections = None if supplied is None else _as_detections(supplied, frame)
-                result = tracker.step(image, frame / FRAME_RATE, detections=detections)
+                result = tracker.step(image, frame / task.frame_rate, detections=detections)
                 ids, boxes = answers.tracks[frame] = tracks_of(result)
                 for sentence, chosen in zip(prompts, result.matches.T, strict=True):
                     if chosen.any():

@@ -34,6 +34,11 @@ def process() -> tuple[int, int]:
     return 0, 1
 
 
+def fast_products() -> torch.autocast:
+    """Matrix products in bfloat16 on a CPU that has it, where a step then takes half the time."""
+    return torch.autocast("cpu", enabled=torch.cpu._is_avx512_bf16_supported())
+
+
 def write_whole(path: Path, write: Callable[[Path], object]) -> None:
     """By the first process alone. A kill leaves the old file or the new one."""
     if process()[0] == 0:

@@ -47,6 +47,7 @@ class Task:
     frames_folder: Path | None
     mirrored: bool
     questions: list[Question]
+    frame_rate: float = FRAME_RATE
 
     @property
     def sentences(self) -> list[str]:
@@ -56,7 +57,7 @@ class Task:
         """The recording, which must be whole."""
         if self.frames_folder is None:
             raise Error(f"video {self.video} has no frames; give --tracks to score boxes alone")
-        frames = open_video(self.frames_folder, fps=FRAME_RATE)
+        frames = open_video(self.frames_folder, fps=self.frame_rate)
         if len(frames.files) < self.frame_count:
             raise Error(
                 f"{self.frames_folder} holds {len(frames.files)} of {self.frame_count} frames"
@@ -112,7 +113,8 @@ def load_task(
         if mirror:
             sentence, truth = mirror_sentence(sentence), mirror_tracks(truth, size[0])
         questions.append(Question(expression.name, sentence, truth))
-    return Task(video, size, data.frame_count(video), data.frames_folder(video), mirror, questions)
+    frames = data.frame_count(video), data.frames_folder(video)
+    return Task(video, size, *frames, mirror, questions, data.frame_rate)
 
 
 def names_appearance(expression: Expression) -> bool:
