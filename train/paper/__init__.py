@@ -1,0 +1,1 @@
+"""Trains the MEX paper's own model."""

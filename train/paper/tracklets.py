@@ -1,0 +1,89 @@
+"""Ground-truth tracklets with frames, and the sentences that refer to them.
+
+B boxes and K sentences of one video; the other letters are those of `models/paper.py`.
+"""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import cv2
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+from tqdm import tqdm
+
+from saytrack.models.paper_encoders import ImageEncoder
+from saytrack.runtime.errors import Error
+from saytrack.runtime.paper_inputs import EARLIER_SECONDS, frame_and_crops
+from saytrack.train.refer_kitti import FRAME_RATE, TEST_VIDEOS, VALIDATION_VIDEOS, ReferKitti
+
+Rows = NDArray[np.int64]
+
+
+@dataclass(frozen=True)
+class Tracklets:
+    """A tracklet is a box, with the same object's box `EARLIER_SECONDS` before."""
+
+    video: str
+    images: list[Path]  # those that have a box
+    image_of: Rows  # [B], places in `images`, in order
+    boxes: NDArray[np.float64]  # [B, 4], corners as fractions of the image
+    ids: Rows  # [B]
+    earlier: Rows  # [B], the row of the earlier box; its own row where there is none
+    sentences: list[str]
+    truth: NDArray[np.bool_]  # [B, K]
+
+
+def read_tracklets(data: Path) -> list[Tracklets]:
+    """Of each video that has frames, and is neither a test nor a validation video."""
+    dataset, kept_out = ReferKitti(data), (*TEST_VIDEOS, *VALIDATION_VIDEOS)
+    found = (_read_video(dataset, video) for video in dataset.videos if video not in kept_out)
+    if not (videos := [each for each in found if each]):
+        raise Error(
+            f"the paper's model learns from pixels, and no training video of {data} has labelled"
+            f" frames in KITTI/training/image_02 ({', '.join(sorted(kept_out))} are kept out)"
+        )
+    return videos
+
+
+def _read_video(dataset: ReferKitti, video: str) -> Tracklets | None:
+    if not (folder := dataset.frames_folder(video)):
+        return None
+    labels, expressions = dataset.boxes(video), dataset.expressions(video)
+    paths = {frame: folder / f"{frame:06d}.png" for frame in sorted(labels)}
+    images = {frame: path for frame, path in paths.items() if path.exists()}
+    if not (images and expressions):
+        return None
+    seen = [(frame, int(id)) for frame in images for id in labels[frame][0]]
+    rows, gap = {pair: row for row, pair in enumerate(seen)}, round(EARLIER_SECONDS * FRAME_RATE)
+    corners = np.concatenate([labels[frame][1] for frame in images])
+    return Tracklets(
+        video,
+        list(images.values()),
+        image_of=np.searchsorted(list(images), [frame for frame, _ in seen]),
+        boxes=corners / np.tile(dataset.frame_size(video), 2),
+        ids=np.array([id for _, id in seen]),
+        earlier=np.array([rows.get((f - gap, id), row) for row, (f, id) in enumerate(seen)]),
+        sentences=[each.sentence for each in expressions],
+        truth=np.array(
+            [[id in each.ids_by_frame.get(f, ()) for each in expressions] for f, id in seen]
+        ),
+    )
+
+
+@torch.no_grad()
+def encode_pixels(tracklets: Tracklets, encoder: ImageEncoder) -> dict[str, Tensor]:
+    """`frames` [images, F, C] and `crops` [B, T, C], in FP16."""
+    features = []
+    for place, path in enumerate(tqdm(tracklets.images, tracklets.video, disable=None)):
+        image = cv2.imread(str(path), cv2.IMREAD_COLOR_RGB)
+        if image is None:
+            raise Error(f"cannot read the image {path}")
+        boxes = tracklets.boxes[tracklets.image_of == place] * np.tile(image.shape[1::-1], 2)
+        squares = frame_and_crops(np.asarray(image, np.uint8), boxes, encoder.size)
+        features.append(encoder(torch.from_numpy(squares)).half())
+    return {
+        "frames": torch.stack([each[0] for each in features]),
+        "crops": torch.cat([each[1:] for each in features]),
+    }
