@@ -46,7 +46,7 @@ def peak_memory(setup: Setup) -> Findings:
 
     rows = [
         _row("`saytrack track` to .mp4 and .jsonl, start-up included", ours, our_seconds),
-        _row("DETR, and SwinV2-T on the frame and five crops", paper, float(paper.output[-1])),
+        _row("DETR, and the paper's model on five tracks", paper, float(paper.output[-1])),
     ]
     has_torch = "torch" in ours.modules
     target = Target(
