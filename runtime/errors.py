@@ -8,11 +8,17 @@ class Error(Exception):
 
 
 class UnsupportedPrompt(Error):
-    """A sentence asks for something that the bundle cannot judge."""
+    """A sentence asks for something that the bundle cannot judge.
 
-    def __init__(self, message: str, words: Sequence[str] = ()) -> None:
+    `words` are the words at fault, and `suggestion` is the nearest sentence that works.
+    """
+
+    def __init__(
+        self, message: str, words: Sequence[str] = (), suggestion: str | None = None
+    ) -> None:
         super().__init__(message)
         self.words = tuple(words)
+        self.suggestion = suggestion
 
 
 def one_line(message: object) -> str:

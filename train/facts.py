@@ -15,7 +15,7 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 from saytrack.runtime.engines import Floats
 from saytrack.runtime.query import Query
 from saytrack.runtime.vocabulary import Vocabulary
-from saytrack.train.lexicon import KINDS, PHRASES
+from saytrack.train.lexicon import VOCABULARY
 
 UNKNOWN = 0.5
 Facts = Mapping[str, Floats]  # a value for each track
@@ -23,19 +23,14 @@ Facts = Mapping[str, Floats]  # a value for each track
 
 @cache
 def _vocabulary() -> Vocabulary:
-    return Vocabulary(KINDS)
+    return Vocabulary(VOCABULARY)
 
 
 def parse(sentence: str) -> Query:
     """Raises `UnsupportedPrompt` for a sentence that the runtime would refuse."""
-    clauses = frozenset(
-        frozenset(
-            (fact.removeprefix("-"), fact.startswith("-") == condition.negated)
-            for fact in (PHRASES[phrase][1] for phrase in condition.phrases)
-        )
-        for condition in _vocabulary().check(sentence)
-    )
-    return Query(frozenset([clauses]))
+    query = _vocabulary().read(sentence).query
+    assert query is not None
+    return query
 
 
 def _values(query: Query, facts: Facts) -> list[list[list[Floats]]]:

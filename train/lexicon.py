@@ -1,87 +1,142 @@
-"""Reads `lexicon.ini`: the words that the head is trained on, and the fact that each one names.
-
-Training uses the facts to label (track, sentence) pairs. The weights carry only each phrase's kind,
-for the runtime's support check.
-"""
+"""Reads `lexicon.ini` into the support check's data, and the tables of classes and labels."""
 
 import re
-from configparser import ConfigParser, ExtendedInterpolation
-from itertools import product
+from collections.abc import Iterator
+from configparser import ConfigParser
 from pathlib import Path
+from typing import Any
 
-from saytrack.runtime.vocabulary import FILLER, JOINER, NOT, OBJECT, UNSEEN
-
-MOTION_KINDS = ("motion", "heading", "turn", "pace")
-ATTRIBUTE_KINDS = ("colour", "place", "range", *MOTION_KINDS)
-
-
-def _expand(entry: str) -> list[str]:
-    return [
-        "".join(choice)
-        for phrase in entry.split(",")
-        for choice in product(*(part.split("|") for part in re.split("[{}]", phrase.strip())))
-    ]
+from saytrack.runtime.vocabulary import lexicon as kinds
+from saytrack.runtime.vocabulary.english import plural_of
+from saytrack.runtime.vocabulary.lexicon import COLOUR, NOUN, UNSEEN, Entry
 
 
-def _read() -> dict[str, dict[str, list[str]]]:
-    parser = ConfigParser(interpolation=ExtendedInterpolation())
-    parser.read(Path(__file__).with_suffix(".ini"))
+def read_ini(path: Path) -> dict[str, dict[str, str]]:
+    parser = ConfigParser(delimiters=("=",), interpolation=None)
+    parser.read(path)
     return {
-        section: {name: _expand(entry) for name, entry in parser[section].items()}
-        for section in parser
+        name: {key: " ".join(value.split()) for key, value in section.items()}
+        for name, section in parser.items()
     }
 
 
-_FILE = _read()
-CLASSES = [*_FILE["classes"], *_FILE["more classes"]["plain"]]
-OTHER_LABELS = _FILE["other labels"]
-GROUPS = {  # what a noun can stand for -> the labels in it
-    **_FILE["groups"],
-    "anything": [*CLASSES, *_FILE["more classes"]["strange"]],
-    **{name: [name] for name in CLASSES if name not in _FILE["colour"]},
+def items_of(value: str, mark: str = ",") -> list[str]:
+    return [item.strip() for item in value.split(mark) if item.strip()]
+
+
+_FILE = read_ini(Path(__file__).with_suffix(".ini"))
+
+
+def _lists(section: str) -> dict[str, list[str]]:
+    return {key: items_of(value) for key, value in _FILE[section].items()}
+
+
+_NOUNS, _PLURALS = _lists("nouns"), _lists("plurals")
+_IRREGULAR = {noun: forms[0] for noun, forms in _PLURALS.items()}
+_IRREGULAR |= {noun: noun for noun in _NOUNS["uncountable"]}
+
+CLASSES = list(_FILE["classes"])
+STAND_INS = _NOUNS["stand ins"]
+GROUPS = {  # what a noun can stand for -> the classes in it; "anything" also takes unknown labels
+    **{name: [name] for name in (*CLASSES, *STAND_INS)},
+    **_lists("groups"),
+    "anything": [*CLASSES, *STAND_INS],
+}
+BODY_OF = {
+    **dict.fromkeys((*CLASSES, *STAND_INS), "other"),
+    **dict.fromkeys(GROUPS["animal"], "animal"),
+    **{name: name for name in GROUPS["road user"]},
+    "train": "bus",
 }
 
 
-def _plural(noun: str) -> str | None:
-    if noun.endswith(("us", "ss", "ch", "sh", "x")):
-        return noun + "es"
-    return None if noun.endswith("s") else noun + "s"
+def _plurals(nouns: list[str]) -> list[str]:
+    return [form for noun in nouns for form in _PLURALS.get(noun, [plural_of(noun, _IRREGULAR)])]
 
 
-def _nouns(group: str) -> list[str]:
-    singular = [] if group == "anything" else [group, *_FILE["classes"].get(group, [])]
-    return [
-        *singular,
-        *filter(None, map(_plural, singular)),
-        *_FILE["irregular nouns"].get(group, []),
+def _singulars() -> dict[str, list[str]]:
+    """By meaning."""
+    nouns = {name: [name] for name in (*CLASSES, *_FILE["groups"])}
+    for meaning, more in (_lists("classes") | _lists("synonyms")).items():
+        nouns.setdefault(meaning, []).extend(more)
+    return nouns
+
+
+def _label_classes() -> dict[str, str]:
+    names = [
+        *((meaning.split(" + ")[0], nouns) for meaning, nouns in _singulars().items()),
+        *_lists("other labels").items(),
+        ("car", ["vehicle"]),
     ]
+    return {
+        label: name
+        for name, nouns in names
+        if name in CLASSES
+        for label in (*nouns, *_plurals(nouns))
+    }
 
 
-MEANINGS = {  # kind -> fact -> phrases
-    OBJECT: {group: _nouns(group) for group in GROUPS},
-    **{kind: _FILE[kind] for kind in ATTRIBUTE_KINDS},
-}
-COLOURS = list(MEANINGS["colour"])
-GARMENTS = {
-    colour: [" ".join(pair) for pair in product(words, _FILE["lists"]["garments"])]
-    for colour, words in MEANINGS["colour"].items()
-}
-BOUND, PATTERNS, FILLERS = _FILE["bound"], _FILE["patterns"], _FILE["lists"]["fillers"]
-PHRASES = {  # phrase -> kind, fact
-    phrase: (kind, fact)
-    for kind, facts in (
-        *MEANINGS.items(),
-        ("colour", GARMENTS),
-        ("place", _FILE["place with preposition"]),
-    )
-    for fact, phrases in facts.items()
-    for phrase in phrases
-}
-KINDS = {
-    **dict.fromkeys(FILLERS, FILLER),
-    **{word: rule for rule, words in BOUND.items() for word in words},
-    **dict.fromkeys(("and", "or"), JOINER),
-    **dict.fromkeys(("not", "non"), NOT),
-    **dict.fromkeys(_FILE["lists"]["misleading"], UNSEEN),
-    **{phrase: kind for phrase, (kind, _) in PHRASES.items()},
+LABEL_CLASS = _label_classes()  # as detectors spell a label -> its class
+
+
+def _entry(kind: str, key: str, pattern: str) -> Entry:
+    meaning, *marks = (part.strip() for part in re.split("(?=[@>/])", key))
+    subject, partner, role = (next((m[1:] for m in marks if m[0] == mark), "") for mark in "@>/")
+    return Entry(kind, meaning.replace(" + ", "+"), subject, partner, role, pattern)
+
+
+def _entries() -> Iterator[Entry]:
+    """Of two kinds that share a phrase, the first wins."""
+    for key, pattern in _FILE[UNSEEN].items():
+        yield Entry(UNSEEN, "" if key == "nothing" else key, pattern=pattern)
+    for meaning, nouns in _singulars().items():
+        yield _entry(NOUN, f"{meaning} /plural", ",".join(_plurals(nouns)))
+        yield _entry(NOUN, f"{meaning} /singular", ",".join(nouns))
+    for meaning, pattern in _FILE["pronouns"].items():
+        yield Entry(NOUN, meaning, role="pronoun", pattern=pattern)
+    for name, nouns in _lists("other labels").items():
+        yield Entry(UNSEEN, name, role=NOUN, pattern=",".join(nouns))
+        yield Entry(UNSEEN, _plurals([name])[0], role=NOUN, pattern=",".join(_plurals(nouns)))
+    for key, form in _FILE["colour forms"].items():
+        for colour in _FILE["colours"]:
+            said = (
+                f"{{[very] ${colour}}}"
+                if colour in ("light", "dark")
+                else f"{{${colour}|$tint ${colour}}}"
+            )
+            yield _entry(COLOUR, key.replace("*", colour), form.replace("*", said))
+    for kind in (
+        *(kinds.RELATION, *kinds.ATTRIBUTES, kinds.GARMENT, kinds.RANK),
+        *(kinds.LINK, kinds.FILLER, kinds.BOUND, kinds.CUT),
+    ):
+        yield from (_entry(kind, key, pattern) for key, pattern in _FILE[kind].items())
+
+
+def _fits() -> dict[str, list[str]]:
+    """A group fits if one of its classes does."""
+    fits = {"label": [*CLASSES, "vehicle", "anything"]}  # what a detector's label of the name is
+    for name, groups in _lists("fits").items():
+        classes = {*STAND_INS, *(member for group in groups for member in GROUPS[group])}
+        fits[name] = [group for group, members in GROUPS.items() if classes.intersection(members)]
+    return fits
+
+
+ENTRIES = list(_entries())
+VOCABULARY: dict[str, Any] = {
+    "entries": [list(entry) for entry in ENTRIES],
+    "lists": _FILE["lists"] | _FILE["colours"],
+    "groups": GROUPS,
+    "fits": _fits(),
+    "rivals": [
+        *_lists("rivals").values(),
+        *([half + colour for colour in _FILE["colours"]] for half in ("", "lower ")),
+        *(["-moving", fact] for fact, parts in _lists("implied").items() if "moving" in parts),
+    ],
+    "implied": [
+        [items_of(part, "+"), fact] for fact, parts in _lists("implied").items() for part in parts
+    ],
+    "spellings": {wrong: right for right, each in _lists("spellings").items() for wrong in each},
+    "plurals": _IRREGULAR,
+    "stand ins": STAND_INS,
+    "compounds": _NOUNS["compounds"],
 }

@@ -103,7 +103,7 @@ def run(arguments: argparse.Namespace) -> None:
     on_gpu = [bundle.manifest.target not in ONNX_RUNTIME_TARGETS for bundle in bundles]
     for bundle, uses_gpu in zip(bundles, on_gpu, strict=True):
         for sentence in sentences:
-            Vocabulary(bundle.manifest.card["vocabulary"]).check(sentence)
+            Vocabulary(bundle.manifest.card["vocabulary"]).read(sentence)
         if arguments.on_device and not uses_gpu:
             raise Error(f"--on-device needs a GPU bundle, and {bundle.path} runs on the CPU")
     gpu = find_gpu() if any(on_gpu) else None
