@@ -2,13 +2,13 @@
 
 from itertools import islice
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
 from tokenizers import Tokenizer
 from torch import Tensor, nn
 
+from saytrack.export.head_graphs import ExportedHead
 from saytrack.export.onnx_files import save_graph
 from saytrack.export.sample import sample_video
 from saytrack.export.tracing import load, quiet_libraries, trace
@@ -16,13 +16,7 @@ from saytrack.models.paper import GRID, PaperConfig, PaperHead, Prompts
 from saytrack.models.paper_encoders import ImageEncoder, TextEncoder, load_tokenizer
 from saytrack.runtime.errors import Error
 from saytrack.runtime.manifest import Source
-from saytrack.runtime.paper_inputs import (
-    EARLIER_SECONDS,
-    PIECES,
-    frame_and_crops,
-    pad_pieces,
-    pieces_of,
-)
+from saytrack.runtime.paper_inputs import EARLIER_SECONDS, frame_and_crops, pad_pieces, pieces_of
 from saytrack.runtime.paper_judge import TOKENIZER, PaperJudge
 from saytrack.runtime.video import video
 
@@ -48,6 +42,7 @@ class SentenceEncoder(nn.Module):
     def __init__(self, text: TextEncoder, head: PaperHead) -> None:
         super().__init__()
         self.text, self.prompt_encoder = text, head.prompt_encoder
+        self.max_pieces = text.max_pieces
 
     def forward(self, pieces: Tensor, piece_mask: Tensor) -> Prompts:
         prompts: Prompts = self.prompt_encoder(*self.text(pieces, piece_mask))
@@ -75,7 +70,7 @@ def _write_graphs(
     folder: Path, head: PaperHead, image: ImageEncoder, text: SentenceEncoder
 ) -> None:
     tracks, sentences = 3, 5  # unlike each other and 1, so that tracing confuses none
-    pieces, piece_mask = map(torch.from_numpy, pad_pieces([[1, 2, 3]] * sentences, PIECES))
+    pieces, piece_mask = map(torch.from_numpy, pad_pieces([[1, 2, 3]] * sentences, text.max_pieces))
     features = torch.zeros(tracks, GRID * GRID, image.width)
     seen = {"frame_features": features[0], "crop_features": features}
     view, words = head.view_encoder(**seen), text(pieces, piece_mask)._asdict()
@@ -108,14 +103,14 @@ def _logit_error(
         logits = judge.score(prompts, rgb, moment * EARLIER_SECONDS, [1, 2], CHECKED_BOXES)
         features = image(torch.from_numpy(frame_and_crops(rgb, CHECKED_BOXES, image.size)))
         views.append(head.view_encoder(features[0], features[1:]))
-    pieces = pad_pieces([pieces_of(tokenizer, each) for each in sentences], PIECES)
+    pieces = pad_pieces([pieces_of(tokenizer, each) for each in sentences], text.max_pieces)
     expected = head(views[1], views[0], text(*map(torch.from_numpy, pieces)))
     return float(np.abs(logits - expected.numpy()).max())
 
 
 @torch.no_grad()
-def export_paper(folder: Path, weights: Path) -> tuple[dict[str, Any], tuple[Source, ...]]:
-    """Write the `paper-*` files, check them, and return the manifest's card and sources."""
+def export_paper(folder: Path, weights: Path) -> ExportedHead:
+    """Write the `paper-*` files, and check them against torch."""
     with quiet_libraries():
         head = load("head", weights, lambda: PaperHead.load(weights))
         config = head.config
@@ -134,6 +129,7 @@ def export_paper(folder: Path, weights: Path) -> tuple[dict[str, Any], tuple[Sou
         "fusion": config.fusion,
         "heads": config.heads,
         "image_size": image.size,
+        "max_pieces": text.max_pieces,
     }
     error = _logit_error(PaperJudge(folder, card), head, image, text, tokenizer)
     if not error <= TOLERANCE:
@@ -142,7 +138,5 @@ def export_paper(folder: Path, weights: Path) -> tuple[dict[str, Any], tuple[Sou
         Source(role, name, KNOWN_TERMS.get(name, "see its model card"))
         for role, name in (("image encoder", image_name), ("text encoder", text_name))
     ]
-    return card | {"logit_error": error}, (
-        *sources,
-        Source("head", weights.name, head.card["terms"]),
-    )
+    sources.append(Source("head", weights.name, head.card["terms"]))
+    return ExportedHead(config.width, config.heads, card | {"logit_error": error}, tuple(sources))

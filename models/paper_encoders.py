@@ -15,6 +15,7 @@ from transformers import AutoImageProcessor, AutoModel, AutoTokenizer
 from saytrack.models.language import masked_mean
 from saytrack.models.paper import GRID, WORDS
 
+MAX_PIECES = 32  # of a sentence
 CAUSAL_TOWERS = ("clip", "owl")  # only their last piece has read the whole sentence
 
 
@@ -68,6 +69,7 @@ class TextEncoder(nn.Module):
         super().__init__()
         self.network = network.eval().requires_grad_(False)
         self.width: int = network.config.hidden_size
+        self.max_pieces: int = min(MAX_PIECES, network.config.max_position_embeddings)
         self.is_causal = network.config.model_type.startswith(CAUSAL_TOWERS)
 
     @classmethod

@@ -14,7 +14,6 @@ from saytrack.runtime.native.binding import resize
 from saytrack.runtime.vocabulary import words_of
 
 EARLIER_SECONDS = 0.4  # between the two moments at which a track is seen
-PIECES = 32  # the most that the text encoder reads of a sentence
 
 
 def host_rgb(image: object, pixel_format: str) -> Pixels:

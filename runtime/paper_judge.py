@@ -19,13 +19,7 @@ from saytrack.runtime.engines import Floats, Pixels
 from saytrack.runtime.errors import UnsupportedPrompt
 from saytrack.runtime.gpu.cuda import GpuQueue
 from saytrack.runtime.onnx_engines import Graph
-from saytrack.runtime.paper_inputs import (
-    EARLIER_SECONDS,
-    PIECES,
-    frame_and_crops,
-    pad_pieces,
-    pieces_of,
-)
+from saytrack.runtime.paper_inputs import EARLIER_SECONDS, frame_and_crops, pad_pieces, pieces_of
 from saytrack.runtime.vocabulary import words_of
 
 TOKENIZER = "paper-tokenizer.json"
@@ -79,7 +73,7 @@ class PaperJudge:
         """What `score` needs of one sentence or more. Raises `UnsupportedPrompt`."""
         parts = []
         for row in [self._checked_pieces(sentence) for sentence in sentences]:
-            pieces, mask = pad_pieces([row], PIECES)
+            pieces, mask = pad_pieces([row], self._card["max_pieces"])
             parts.append(self._text(pieces=pieces, piece_mask=mask))
         return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
@@ -93,8 +87,8 @@ class PaperJudge:
             cause = f"the paper's model judges only words that it was trained on; {advice}"
             raise UnsupportedPrompt(f"cannot judge {named} in {sentence!r}: {cause}", unknown)
         pieces = pieces_of(self._tokenizer, sentence)
-        if len(pieces) > PIECES:
-            raise UnsupportedPrompt(f"{sentence!r} is too long: use at most about 25 words")
+        if len(pieces) > (most := self._card["max_pieces"]):
+            raise UnsupportedPrompt(f"{sentence!r} is too long: use at most about {most - 5} words")
         return pieces
 
     def score(

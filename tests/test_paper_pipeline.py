@@ -83,7 +83,7 @@ def trained(encoders, tmp_path_factory):
     run = Run(seed=1, scale=60 / recipe.STEPS, commercial=False, folder=root / "run")
     scores = train_paper(data, weights, run, **encoders)
     bundle.mkdir()
-    card, sources = export_paper(bundle, weights)
+    _, _, card, sources = export_paper(bundle, weights)
     return SimpleNamespace(**locals())
 
 
@@ -227,13 +227,17 @@ def test_a_graph_that_differs_from_torch_is_refused(trained, tmp_path, monkeypat
         export_paper(tmp_path, trained.weights)
 
 
-def test_cascade_exports_with_real_encoders(tmp_path):
-    names = "timm/resnet18.a1_in1k", "sentence-transformers/all-MiniLM-L6-v2"
+@pytest.mark.parametrize(
+    ("text", "width", "pieces"),
+    [("sentence-transformers/all-MiniLM-L6-v2", 384, 32), ("google/owlvit-base-patch32", 512, 16)],
+)
+def test_cascade_exports_with_real_encoders(tmp_path, text, width, pieces):
+    names = "timm/resnet18.a1_in1k", text
     card = {"terms": "none", "vocabulary": ["blue", "cars", "red"], "examples": SENTENCES}
     torch.manual_seed(0)
-    PaperHead(PaperConfig(*names, 512, 384, "cascade"), card).save(tmp_path / "head")
-    card, sources = export_paper(tmp_path, tmp_path / "head")
-    assert (card["fusion"], card["image_size"]) == ("cascade", 224)
+    PaperHead(PaperConfig(*names, 512, width, "cascade"), card).save(tmp_path / "head")
+    _, _, card, sources = export_paper(tmp_path, tmp_path / "head")
+    assert (card["fusion"], card["image_size"], card["max_pieces"]) == ("cascade", 224, pieces)
     assert card["logit_error"] < 1e-3
     assert [each.terms for each in sources] == ["Apache-2.0", "Apache-2.0", "none"]
 

@@ -14,7 +14,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 from saytrack.models.paper_encoders import ImageEncoder, TextEncoder, load_tokenizer
 from saytrack.runtime.errors import Error
-from saytrack.runtime.paper_inputs import PIECES, pad_pieces, pieces_of
+from saytrack.runtime.paper_inputs import pad_pieces, pieces_of
 from saytrack.train.fitting import write_whole
 from saytrack.train.paper.tracklets import Rows, Tracklets, encode_pixels
 
@@ -40,9 +40,7 @@ def _encode_sentences(
 ) -> dict[str, Tensor]:
     words, masks, embeddings = [], [], []
     for start in range(0, len(sentences), SENTENCES_AT_ONCE):
-        rows = [
-            pieces_of(tokenizer, each)[:PIECES] for each in sentences[start:][:SENTENCES_AT_ONCE]
-        ]
+        rows = [pieces_of(tokenizer, each) for each in sentences[start:][:SENTENCES_AT_ONCE]]
         states, mask, vectors = encoder(
             *map(torch.from_numpy, pad_pieces(rows, max(map(len, rows))))
         )
@@ -65,6 +63,7 @@ class Frozen:
         image = _load("image encoder", image_encoder, ImageEncoder.load)
         text = _load("text encoder", text_encoder, TextEncoder.load)
         tokenizer = _load("tokenizer", text_encoder, load_tokenizer)
+        tokenizer.enable_truncation(text.max_pieces)
         self.image_width, self.text_width = image.width, text.width
         self._folder, self.key = folder, ""
 
