@@ -71,9 +71,9 @@ class Paper:
 
     def training_logits(self, tracks: int, sentences: int) -> Tensor:
         head, config = self.head, self.head.config
-        moments = torch.ones(2, 2, tracks, GRID * GRID, config.image_width)
-        words = torch.ones(sentences, PIECES, config.text_width)
-        prompts = head.prompt_encoder(words, words[..., 0], words[:, 0])
+        moments = torch.rand(2, 2, tracks, GRID * GRID, config.image_width)
+        words = torch.rand(sentences, PIECES, config.text_width)
+        prompts = head.prompt_encoder(words, torch.ones(sentences, PIECES), words[:, 0])
         logits: Tensor = head(*(head.view_encoder(*each) for each in moments), prompts)
         return logits
 
@@ -96,8 +96,8 @@ class Road:
         return self._logits(len(boxes), *prompts)
 
     def training_logits(self, tracks: int, sentences: int) -> Tensor:
-        words = torch.ones(sentences, PIECES, self.head.config.language_width)
-        mask = words[..., 0]
+        words = torch.rand(sentences, PIECES, self.head.config.language_width)
+        mask = torch.ones(sentences, PIECES)
         return self._logits(tracks, self.head.prompt_encoder(words, words[:, 0], mask), mask)
 
     def _logits(self, tracks: int, prompts: Any, word_mask: Tensor) -> Tensor:

@@ -32,10 +32,11 @@ def millions(*modules: nn.Module) -> float:
 
 
 def training(design: Design) -> Row:
+    torch.set_flush_denormal(True)  # as `train.fitting.fit` does
     optimiser = torch.optim.AdamW(design.head.train().parameters(), fused=True)
 
     def step() -> None:
-        focal_loss(design.training_logits(*BATCH), torch.zeros(BATCH)).backward()
+        focal_loss(design.training_logits(*BATCH), torch.rand(BATCH).round()).backward()
         optimiser.step()
         optimiser.zero_grad()
 

@@ -7,6 +7,7 @@ import statistics
 import timeit
 import weakref
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
@@ -16,6 +17,7 @@ from torch.utils._pytree import tree_leaves
 from torch.utils.flop_counter import FlopCounterMode
 
 from bench.report import Findings, Row, Setup
+from saytrack.models.mex import mex_attention
 from saytrack.models.paper import GRID, WORDS, PaperConfig, fusion_block
 
 TRACKS, SENTENCES = 10, 16
@@ -23,7 +25,8 @@ PAPER_SIZES = PaperConfig.width, GRID * GRID, GRID * GRID, WORDS
 BLOCKS = {  # fusion, width, frame tokens, track tokens, words
     "cascade, at iKUN's sizes": ("cascade", 2048, 21 * 21, 7 * 7, 10),
     "cascade, at the paper's sizes": ("cascade", *PAPER_SIZES),
-    "MEX, at the paper's sizes": ("mex", *PAPER_SIZES),
+    "MEX as printed, at the paper's sizes": ("printed", *PAPER_SIZES),
+    "MEX pooled first, at the paper's sizes": ("mex", *PAPER_SIZES),
 }
 
 
@@ -53,7 +56,11 @@ class Block(nn.Module):
         self, fusion: str, width: int, frame_tokens: int, track_tokens: int, words: int
     ) -> None:
         super().__init__()
-        self.view, self.fusion = fusion_block(fusion, width, PaperConfig.heads)
+        heads, printed = PaperConfig.heads, fusion == "printed"
+        self.view, joining = fusion_block("mex" if printed else fusion, width, heads)
+        self.fusion: Callable[..., Tensor] = (
+            partial(mex_attention, heads=heads) if printed else joining
+        )
         self.key, self.value = nn.Linear(width, width), nn.Linear(width, width)
         self.frame = torch.randn(frame_tokens, width)
         self.tracks = torch.randn(TRACKS, track_tokens, width)

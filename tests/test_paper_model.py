@@ -126,5 +126,8 @@ def test_the_tensor_meter_counts_what_is_alive_at_once():
 
 
 def test_mex_holds_and_computes_less_than_cascade_at_the_same_sizes():
-    cascade, mex = (counts(Block(*sizes)) for name, sizes in BLOCKS.items() if "paper" in name)
+    cascade, printed, mex = (
+        counts(Block(*sizes)) for name, sizes in BLOCKS.items() if "paper" in name
+    )
     assert all(mex[figure] < cascade[figure] for figure in mex)
+    assert mex["MFLOP"] < printed["MFLOP"]

@@ -77,8 +77,9 @@ def encoders(tmp_path_factory):
 def trained(encoders, tmp_path_factory):
     root = tmp_path_factory.mktemp("paper")
     data, weights, bundle = root / "data", root / "paper.safetensors", root / "bundle"
-    for video in ("0000", "0003", "0005"):
+    for video in ("0000", "0003", "0005", "yard"):
         write_video(data, video)
+    (data / "seqmap.txt").write_text("yard+red-cars\n")
     write_street(data, "0001")  # no frames
     run = Run(seed=1, scale=60 / recipe.STEPS, commercial=False, folder=root / "run")
     scores = train_paper(data, weights, run, **encoders)
@@ -96,6 +97,7 @@ def test_tracklets_come_from_training_videos_with_frames(trained):
     (video,) = read_tracklets(trained.data)
     assert (video.video, len(video.images)) == ("0000", FRAMES)
     assert video.earlier.tolist() == [*range(40), *range(20)]  # four frames of ten boxes back
+    assert read_tracklets(trained.data, fps=5)[0].earlier.tolist() == [*range(20), *range(40)]
     assert video.truth[:, video.sentences.index("blue cars")].tolist() == [False, True] * 30
     ((_, learned),), ((_, held_out),) = split_objects([video], seed=3)
     assert len(set(video.ids[held_out])) == 2

@@ -114,6 +114,7 @@ def train_paper(
     image_encoder: str | None = None,
     text_encoder: str | None = None,
     fusion: str = "mex",
+    fps: float | None = None,
 ) -> dict[str, float]:
     """Write the weights to `output`, and return the scores of the held-out objects."""
     if fusion not in FUSIONS:
@@ -124,7 +125,7 @@ def train_paper(
         str(Path(name).resolve()) if Path(name).is_dir() else name
         for name in (image_encoder or IMAGE_ENCODER, text_encoder or TEXT_ENCODER)
     )
-    videos = read_tracklets(data)
+    videos = read_tracklets(data, fps)
     training, held_out = split_objects(videos, run.seed)
     counts = _referred_boxes(training)
     if not counts.total():

@@ -6,7 +6,6 @@ B boxes and K sentences of one video; the other letters are those of `models/pap
 from dataclasses import dataclass
 from pathlib import Path
 
-import cv2
 import numpy as np
 import torch
 from numpy.typing import NDArray
@@ -16,7 +15,8 @@ from tqdm import tqdm
 from saytrack.models.paper_encoders import ImageEncoder
 from saytrack.runtime.errors import Error
 from saytrack.runtime.paper_inputs import EARLIER_SECONDS, frame_and_crops
-from saytrack.train.refer_kitti import FRAME_RATE, TEST_VIDEOS, VALIDATION_VIDEOS, ReferKitti
+from saytrack.runtime.video import read_image
+from saytrack.train.refer_kitti import TEST_VIDEOS, VALIDATION_VIDEOS, ReferKitti
 
 Rows = NDArray[np.int64]
 
@@ -35,9 +35,10 @@ class Tracklets:
     truth: NDArray[np.bool_]  # [B, K]
 
 
-def read_tracklets(data: Path) -> list[Tracklets]:
+def read_tracklets(data: Path, fps: float | None = None) -> list[Tracklets]:
     """Of each video that has frames, and is neither a test nor a validation video."""
-    dataset, kept_out = ReferKitti(data), (*TEST_VIDEOS, *VALIDATION_VIDEOS)
+    dataset = ReferKitti(data, fps=fps)
+    kept_out = {*TEST_VIDEOS, *VALIDATION_VIDEOS, *(video for video, _ in dataset.listed())}
     found = (_read_video(dataset, video) for video in dataset.videos if video not in kept_out)
     if not (videos := [each for each in found if each]):
         raise Error(
@@ -48,15 +49,15 @@ def read_tracklets(data: Path) -> list[Tracklets]:
 
 
 def _read_video(dataset: ReferKitti, video: str) -> Tracklets | None:
-    if not (folder := dataset.frames_folder(video)):
+    if not (files := dataset.frame_files(video)):
         return None
     labels, expressions = dataset.boxes(video), dataset.expressions(video)
-    paths = {frame: folder / f"{frame:06d}.png" for frame in sorted(labels)}
-    images = {frame: path for frame, path in paths.items() if path.exists()}
+    images = {frame: files[frame] for frame in sorted(labels.keys() & files.keys())}
     if not (images and expressions):
         return None
     seen = [(frame, int(id)) for frame in images for id in labels[frame][0]]
-    rows, gap = {pair: row for row, pair in enumerate(seen)}, round(EARLIER_SECONDS * FRAME_RATE)
+    rows = {pair: row for row, pair in enumerate(seen)}
+    gap = round(EARLIER_SECONDS * dataset.frame_rate)
     corners = np.concatenate([labels[frame][1] for frame in images])
     return Tracklets(
         video,
@@ -77,11 +78,9 @@ def encode_pixels(tracklets: Tracklets, encoder: ImageEncoder) -> dict[str, Tens
     """`frames` [images, F, C] and `crops` [B, T, C], in FP16."""
     features = []
     for place, path in enumerate(tqdm(tracklets.images, tracklets.video, disable=None)):
-        image = cv2.imread(str(path), cv2.IMREAD_COLOR_RGB)
-        if image is None:
-            raise Error(f"cannot read the image {path}")
+        image = np.ascontiguousarray(read_image(path)[..., ::-1])
         boxes = tracklets.boxes[tracklets.image_of == place] * np.tile(image.shape[1::-1], 2)
-        squares = frame_and_crops(np.asarray(image, np.uint8), boxes, encoder.size)
+        squares = frame_and_crops(image, boxes, encoder.size)
         features.append(encoder(torch.from_numpy(squares)).half())
     return {
         "frames": torch.stack([each[0] for each in features]),
