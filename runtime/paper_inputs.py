@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-import cv2
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from tokenizers import Tokenizer
@@ -25,6 +24,8 @@ def host_rgb(image: object, pixel_format: str) -> Pixels:
 
 def square(image: Pixels, size: int) -> Pixels:
     """[H, W, 3] -> [size, size, 3], in its own proportions, centred on black."""
+    import cv2  # here, so that `saytrack doctor` starts with a broken OpenCV
+
     scale = size / max(image.shape[:2])
     height, width = (max(round(side * scale), 1) for side in image.shape[:2])
     method = cv2.INTER_AREA if scale < 1 else cv2.INTER_LINEAR
