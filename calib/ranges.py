@@ -80,6 +80,10 @@ def fit_ranges(model: onnx.ModelProto, feeds: Sequence[Feed]) -> dict[str, Range
     }
 
 
+def default_terms() -> str:
+    return str(json.loads(DEFAULT_RANGES.read_text())["terms"])
+
+
 def default_recipe(backbone: str, *, cpu: bool) -> Recipe:
     """The committed recipe, if it was fitted for the backbone with this fingerprint."""
     content = json.loads(DEFAULT_RANGES.read_text())

@@ -14,12 +14,14 @@ from saytrack.export.isolated import isolated
 from saytrack.export.options import BuildOptions, choose_precisions
 from saytrack.export.progress import announce, summarise
 from saytrack.export.sample import sample_video
+from saytrack.export.terms import OWN_TERMS, SAMPLE_TERMS
 from saytrack.runtime.bundle import Bundle, default_bundle_path, default_target
 from saytrack.runtime.errors import Error
 from saytrack.runtime.install import install_hint
 from saytrack.runtime.manifest import (
     ONNX_RUNTIME_TARGETS,
     Manifest,
+    Source,
     is_engine,
     read_manifest,
     write_manifest,
@@ -38,7 +40,7 @@ def needing(extra: str) -> Iterator[None]:
         raise Error(f"building needs {missing}: {install_hint(extra)}") from error
 
 
-def read_source(options: BuildOptions, output: Path) -> Manifest | None:
+def read_source(options: BuildOptions) -> Manifest | None:
     """What `--from` names, as a bundle of graphs alone."""
     if options.source is None:
         return None
@@ -47,10 +49,13 @@ def read_source(options: BuildOptions, output: Path) -> Manifest | None:
         raise Error(f"--from needs a bundle of target onnx, cuda or rtx; {options.source} is cpu")
     if options.calib and manifest.precision != "fp32":
         raise Error(f"--calib needs FP32 graphs; {options.source} is {manifest.precision}")
-    source, output = options.source.resolve(), output.resolve()
-    if output.is_relative_to(source) and (output != source or manifest.target == "onnx"):
-        raise Error(f"the output would overwrite {options.source}; choose another -o")
-    return replace(manifest, target="onnx", tensorrt=None, gpu=None, engines={}, candidates={})
+    return replace(manifest, confidence=options.confidence or manifest.confidence)
+
+
+def check_apart(source: Path, manifest: Manifest, output: Path) -> None:
+    folder, output = source.resolve(), output.resolve()
+    if output.is_relative_to(folder) and (output != folder or manifest.target == "onnx"):
+        raise Error(f"the output would overwrite {source}; choose another -o")
 
 
 def write_graphs(
@@ -60,15 +65,11 @@ def write_graphs(
         for name in source.files:
             if not is_engine(name):
                 shutil.copyfile(options.source / name, folder / name)
-        return source
+        return replace(source, target="onnx", tensorrt=None, gpu=None, engines={}, candidates={})
     announce("Fetching the models and exporting them to ONNX")
     with needing("export"):
-        from saytrack.export.graphs import export_road
-        from saytrack.models.detector import GPU_INPUT_SIZES, INPUT_SIZES
-
-    usual = INPUT_SIZES if target == "cpu" else GPU_INPUT_SIZES
-    sizes = (options.input_size,) if options.input_size else usual
-    return export_road(folder, options.detector, options.weights, sizes)
+        from saytrack.export.graphs import export_graphs
+    return export_graphs(folder, options, target)
 
 
 def build_bundle(options: BuildOptions) -> Path:
@@ -80,8 +81,10 @@ def build_bundle(options: BuildOptions) -> Path:
         from saytrack.export.reference import record_reference
         from saytrack.export.tensorrt_builder import check_tensorrt
 
-    output = options.output or default_bundle_path(target, options.preset)
-    source = read_source(options, output)
+    source = read_source(options)
+    output = options.output or default_bundle_path(target, (source or options).preset)
+    if options.source and source:
+        check_apart(options.source, source, output)
     available = source.precision if source else "fp32"
     precisions = choose_precisions(options.precision, target, available)
     if options.calib_method != "auto" and "int8" not in precisions:
@@ -92,10 +95,14 @@ def build_bundle(options: BuildOptions) -> Path:
 
     with staged(output) as folder:
         manifest = write_graphs(folder, options, target, source)
+        manifest = replace(manifest, customised=options.customised)
         if footage:
             announce("Running FP32 on the gate's frames")
             write_manifest(folder, manifest)
             record_reference(Bundle(folder), footage).save(folder)
+            name = (options.calib or sample_video()).resolve().name
+            terms = OWN_TERMS if options.calib else SAMPLE_TERMS
+            manifest = manifest.with_source(Source("gate's frames", name, terms))
         manifest = build_fastest(folder, replace(manifest, target=target), precisions, options)
         write_manifest(folder, manifest)
     summarise(manifest)

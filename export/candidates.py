@@ -16,7 +16,7 @@ from saytrack.export.tensorrt_builder import build_engines
 from saytrack.runtime.bundle import open_engines
 from saytrack.runtime.engines import Engines, Pixels
 from saytrack.runtime.errors import Error
-from saytrack.runtime.gate import Reference, run_gate
+from saytrack.runtime.gate import Reference, gate_floors, run_gate
 from saytrack.runtime.manifest import ONNX_RUNTIME_TARGETS, Manifest
 from saytrack.runtime.onnx_engines import OnnxEngines
 
@@ -54,6 +54,7 @@ def build_candidate(
     if precision != manifest.precision:
         announce(f"Converting to {precision}")
         manifest = replace(manifest, precision=precision)
+        gate_floors(Reference.load(folder).detector, manifest)  # refuses before the slow work
         manifest = convert(folder, manifest, options.calib, options.calib_method)
     if manifest.target not in ONNX_RUNTIME_TARGETS:
         announce(f"Building {precision} engines")
@@ -68,7 +69,10 @@ def build_candidate(
 def build_fastest(
     folder: Path, manifest: Manifest, precisions: tuple[str, ...], options: BuildOptions
 ) -> Manifest:
-    """Leave the fastest precision that passes in the folder. Only it and one other are on disk."""
+    """Leave the fastest precision that passes in the folder. Only it and one other are on disk.
+
+    The CPU's come fastest first, so they are not timed.
+    """
     if len(precisions) == 1:
         return build_candidate(folder, manifest, *precisions, options)
     trials: dict[str, dict[str, Any]] = {}
@@ -92,8 +96,11 @@ def build_fastest(
                 best = built
                 shutil.rmtree(kept, ignore_errors=True)
                 trying.rename(kept)
+            if manifest.target == "cpu":
+                break
         if best is None:
             causes = "; ".join(f"{name}: {trial['failure']}" for name, trial in trials.items())
             raise Error(f"no precision works on this device. {causes}")
+        shutil.rmtree(folder, ignore_errors=True)
         kept.rename(folder)
     return replace(best, candidates=trials)

@@ -57,7 +57,9 @@ def convert_to_fp16(
         varies = node.op_type == "MatMul" or not reached.isdisjoint(node.input)
         half = varies and not any(name in exact for name in node.output)
         reached.update(node.output if varies else ())
-        node.input[:] = [read(name, half) for name in node.input]
+        # The region and the scales of a Resize are FP32 whatever its image is.
+        typed = 1 if node.op_type == "Resize" else len(node.input)
+        node.input[:] = [read(name, half and at < typed) for at, name in enumerate(node.input)]
         node.output[:] = [(halves if half else fulls).get(name, name) for name in node.output]
         written.update(node.output)
         for attribute in node.attribute:

@@ -1,45 +1,54 @@
-"""The `road` preset from torch to FP32 ONNX graphs. The only part of a build that needs torch."""
+"""A preset from its models to FP32 ONNX graphs. The only part of a build that needs torch."""
 
+from collections.abc import Callable
 from pathlib import Path
 
-import torch
-
-from saytrack.export.head_graphs import export_head
+from saytrack.export.detector_graphs import DEFAULT_DETECTORS, export_detector
+from saytrack.export.head_graphs import ExportedHead, export_head
 from saytrack.export.onnx_files import save_graph
-from saytrack.export.tracing import load, quiet_libraries, trace
-from saytrack.models import detector as detr
-from saytrack.runtime.engines import Size
-from saytrack.runtime.manifest import Confidence, Manifest, Source
+from saytrack.export.options import BuildOptions
+from saytrack.export.terms import detector_terms
+from saytrack.export.tracing import load, quiet_libraries
+from saytrack.models.head import SHIPPED_WEIGHTS, read_header, weights_path
+from saytrack.runtime.errors import Error
+from saytrack.runtime.manifest import TOKEN_HEAD, Manifest, Source, shipped_weights_checksum
 
-KNOWN_TERMS = {detr.DEFAULT_DETECTOR: detr.DEFAULT_DETECTOR_TERMS}
+# The `design` in a weights file's header -> what writes that head's files into a bundle.
+# Only a TOKEN_HEAD has its graphs converted, built into engines and gated; others stay as written.
+HEAD_DESIGNS: dict[str, Callable[[Path, Path], ExportedHead]] = {TOKEN_HEAD: export_head}
 
 
-def export_road(
-    folder: Path, detector_name: str | None, weights: Path | None, input_sizes: tuple[Size, ...]
-) -> Manifest:
-    """Write the five graphs and the tokenizer, and return the manifest that describes them."""
-    detector_name = detector_name or detr.DEFAULT_DETECTOR
+def export_graphs(folder: Path, options: BuildOptions, target: str) -> Manifest:
+    """Write the detector and the head, and return the manifest that describes them."""
+    weights = weights_path(options.weights)
+    name = options.detector or DEFAULT_DETECTORS[options.preset]
     with quiet_libraries():
-        head = export_head(folder, weights)
-        detector = load("detector", detector_name, lambda: detr.Detector.load(detector_name))
-        image = torch.zeros(1, 96, 160, 3, dtype=torch.uint8)
-        save_graph(trace(detector, {"image": image}, ["logits", "boxes"]), folder, "detector")
-
-    unknown = "see its model card"
+        if not weights.is_file():
+            choices = f"{', '.join(SHIPPED_WEIGHTS)} or a file from `saytrack train`"
+            raise Error(f"cannot load the head {weights}: --weights takes {choices}")
+        design = load("head", weights, lambda: read_header(weights)).get("design", TOKEN_HEAD)
+        if design not in HEAD_DESIGNS:
+            raise Error(f"the head {weights} is of the design {design!r}, which has no export")
+        detector = load("detector", name, lambda: export_detector(folder, name, options, target))
+        save_graph(detector.model, folder, "detector")
+        head = HEAD_DESIGNS[design](folder, weights)
+        terms = detector.terms or detector_terms(name)
+    is_shipped = weights in map(weights_path, SHIPPED_WEIGHTS)
     return Manifest(
-        preset="road",
+        preset=options.preset,
         target="onnx",
         precision="fp32",
         labels=detector.labels,
-        input_sizes=input_sizes,
+        input_sizes=detector.input_sizes,
         queries=detector.queries,
-        confidence=Confidence(**detr.CONFIDENCE),
-        backbone=detector.fingerprint,
+        confidence=options.confidence or detector.family.confidence,
+        backbone=detector.backbone,
         head_width=head.width,
         head_heads=head.heads,
         card=head.card,
-        sources=(
-            Source("detector", detector_name, KNOWN_TERMS.get(detector_name, unknown)),
-            *head.sources,
-        ),
+        sources=(Source("detector", name, terms), *head.sources),
+        family=detector.family.name,
+        duplicate_overlap=detector.family.duplicate_overlap,
+        head_design=design,
+        shipped_weights=shipped_weights_checksum() if is_shipped else None,
     )

@@ -3,12 +3,15 @@
 Both give activations one scale a tensor, and weights one scale for each output channel.
 """
 
+from typing import Any
+
 import numpy as np
 import onnx
 from numpy.typing import NDArray
 from onnx.helper import make_attribute, make_node, make_opsetid
 
 from saytrack.calib.backbone import activations, backbone_steps
+from saytrack.calib.linear import large_linear_layers
 from saytrack.calib.ranges import Ranges, Recipe
 from saytrack.export.onnx_files import constants, rebuild
 from saytrack.runtime.engines import Floats
@@ -108,11 +111,34 @@ def integer_feed_forward(graph: onnx.GraphProto) -> None:
     for node in graph.node:
         name = node.input[1] if node.op_type == "MatMul" else ""
         if name in values and max(values[name].shape) >= FEED_FORWARD_WIDTH:
-            integers, scales = quantise_weights(values[name].T[..., None, None], CPU_WEIGHT_LIMIT)
-            values[f"{name}.int"], values[f"{name}.scale"] = integers[..., 0, 0].T, scales
-            node.op_type, node.domain = "DynamicQuantizeMatMul", ONNX_RUNTIME
-            node.input[1:] = [f"{name}.int", f"{name}.scale"]
+            make_dynamic(node, values, values[name])
     rebuild(graph, graph.node, values)
+
+
+def make_dynamic(node: onnx.NodeProto, values: dict[str, NDArray[Any]], weights: Floats) -> None:
+    """A MatMul becomes an integer one with these weights [in, out]."""
+    names = [f"{node.output[0]}.weights", f"{node.output[0]}.weight_scales"]
+    integers, scales = quantise_weights(weights.T[..., None, None], CPU_WEIGHT_LIMIT)
+    values.update(zip(names, (integers[..., 0, 0].T, scales), strict=True))
+    node.op_type, node.domain = "DynamicQuantizeMatMul", ONNX_RUNTIME
+    node.input[1:] = names
+
+
+def quantise_transformer_for_cpu(model: onnx.ModelProto, gains: dict[str, Floats]) -> None:
+    """Its large linear layers, with the gains of `calib.linear` before them."""
+    values, nodes = constants(model.graph), []
+    layers = {node.output[0] for node in large_linear_layers(model.graph)}
+    for node in model.graph.node:
+        if node.output[0] in layers:
+            tensor, weights = node.input
+            node.input[0] = f"{tensor}.even"
+            if f"{tensor}.gains" not in values:
+                values[f"{tensor}.gains"] = gains[tensor]
+                nodes.append(make_node("Mul", [tensor, f"{tensor}.gains"], [node.input[0]]))
+            make_dynamic(node, values, values[weights] / gains[tensor][:, None])
+        nodes.append(node)
+    rebuild(model.graph, nodes, values)
+    model.opset_import.append(make_opsetid(ONNX_RUNTIME, 1))
 
 
 def integer_tensors(graph: onnx.GraphProto, recipe: Recipe) -> set[str]:

@@ -1,6 +1,6 @@
 """Reading and writing a bundle's graphs, and the edits that every rewrite of one shares."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +8,6 @@ import onnx
 from numpy.typing import NDArray
 from onnx import numpy_helper
 
-IR_VERSION = 8  # that of opset 17; newer ones are refused by ONNX Runtime 1.20
 EXTERNAL_BYTES = 1 << 16
 
 
@@ -27,13 +26,38 @@ def save_graph(model: onnx.ModelProto, folder: Path, name: str) -> None:
     They are moved out of `model`, which is of no use afterwards.
     """
     remove_graph(folder, name)  # ONNX appends to an existing weights file
-    model.ir_version = IR_VERSION
+    # The oldest that will do: ONNX Runtime refuses those that are newer than itself.
+    model.ir_version = onnx.helper.find_min_ir_version_for(model.opset_import, ignore_unknown=True)
     weights = folder / f"{name}.weights"
     for tensor in model.graph.initializer:
         if len(tensor.raw_data) >= EXTERNAL_BYTES:
             weights.touch()  # ONNX would create it readable by its owner alone
             onnx.external_data_helper.set_external_data(tensor, weights.name)
     onnx.save(model, folder / f"{name}.onnx")
+
+
+def opset_of(model: onnx.ModelProto) -> int:
+    return int(next(x.version for x in model.opset_import if x.domain in ("", "ai.onnx")))
+
+
+def keep_outputs(graph: onnx.GraphProto, names: Sequence[str]) -> None:
+    """Only these outputs, in this order, and only the nodes that they need."""
+    outputs = {each.name: each for each in graph.output}
+    needed, nodes = set(names), []
+    for node in reversed(graph.node):
+        if not needed.isdisjoint(node.output):
+            nodes.append(node)
+            needed.update(names_read(node))
+    for field in ("node", "output", "value_info"):
+        graph.ClearField(field)
+    graph.node.extend(reversed(nodes))
+    graph.output.extend(outputs[name] for name in names)
+
+
+def names_read(node: onnx.NodeProto) -> set[str]:
+    """Its inputs, and what the branches of an If read from around them."""
+    inner = (names_read(each) for attribute in node.attribute for each in attribute.g.node)
+    return set(node.input).union(*inner)
 
 
 def constants(graph: onnx.GraphProto) -> dict[str, NDArray[Any]]:
@@ -45,7 +69,7 @@ def rebuild(
 ) -> None:
     """Give the graph new nodes, and as its constants those of `values` that they use."""
     nodes = list(nodes)
-    used = {name for node in nodes for name in node.input}
+    used = {name for node in nodes for name in names_read(node)}
     for field in ("node", "initializer", "value_info"):
         graph.ClearField(field)
     graph.node.extend(nodes)

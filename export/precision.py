@@ -1,6 +1,6 @@
 """Which of a bundle's FP32 graphs become what, for each target and precision."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -8,20 +8,30 @@ from typing import Any
 import onnx
 
 from saytrack.calib.equalise import apply_gains
+from saytrack.calib.linear import fit_input_gains, large_linear_layers
 from saytrack.calib.overflow import LARGEST_HALF, Peaks, measure_peaks, overflowing
 from saytrack.calib.probe import Feed, image_feeds, progress
-from saytrack.calib.ranges import Recipe, default_recipe, detector_input
+from saytrack.calib.ranges import Recipe, default_recipe, default_terms, detector_input
 from saytrack.calib.search import fit_recipe, spread
 from saytrack.export.fp16 import convert_to_fp16
-from saytrack.export.int8 import integer_tensors, quantise_for_cpu, quantise_for_tensorrt
+from saytrack.export.int8 import (
+    integer_tensors,
+    quantise_for_cpu,
+    quantise_for_tensorrt,
+    quantise_transformer_for_cpu,
+)
 from saytrack.export.onnx_files import load_graph, save_graph
 from saytrack.export.reference import calibration_frames
+from saytrack.export.sample import sample_video
+from saytrack.export.terms import OWN_TERMS, SAMPLE_TERMS
+from saytrack.runtime.engines import Pixels
 from saytrack.runtime.errors import Error
 from saytrack.runtime.gate import Reference
-from saytrack.runtime.manifest import Manifest
-from saytrack.runtime.onnx_engines import OnnxEngines
+from saytrack.runtime.manifest import Manifest, Source
+from saytrack.runtime.onnx_engines import OnnxEngines, stored_inputs
 
 PEAK_FRAMES = 8
+GAIN_FRAMES = 6
 
 
 def convert(folder: Path, manifest: Manifest, calib: Path | None, method: str = "auto") -> Manifest:
@@ -29,17 +39,45 @@ def convert(folder: Path, manifest: Manifest, calib: Path | None, method: str = 
     detector = load_graph(folder, "detector")
     recipe, record = None, dict[str, Any]()
     if manifest.precision == "int8":
-        recipe, record["int8"] = choose_recipe(detector, manifest, calib, method)
-    if recipe and manifest.target == "cpu":
-        quantise_for_cpu(detector, recipe)
-    else:
+        if manifest.backbone:
+            recipe, record["int8"] = choose_recipe(detector, manifest, calib, method)
+        else:
+            record["int8"] = convert_transformer(detector, folder, manifest, calib)
+        name = record["int8"]["source"]
+        terms = OWN_TERMS if calib else default_terms() if recipe else SAMPLE_TERMS
+        manifest = manifest.with_source(Source("INT8 ranges", name, terms))
+    if manifest.target != "cpu":
         reference = Reference.load(folder)
-        record["fp16"] = {
-            "detector": convert_detector(detector, recipe, reference, manifest.target)
-        }
-        record["fp16"] |= convert_head(folder, reference, manifest.target)
+        images = (case.image for case in reference.detector)
+        feeds = spread(detector_feeds(folder, images), PEAK_FRAMES)
+        record["fp16"] = {"detector": convert_detector(detector, recipe, feeds, manifest.target)}
+        if manifest.has_token_head:
+            record["fp16"] |= convert_head(folder, reference, manifest.target)
+    elif recipe:
+        quantise_for_cpu(detector, recipe)
     save_graph(detector, folder, "detector")
     return replace(manifest, calibration=record)
+
+
+def detector_feeds(folder: Path, images: Iterable[Pixels]) -> list[Feed]:
+    others = stored_inputs(folder)
+    return [feed | others for feed in image_feeds(images)]
+
+
+def convert_transformer(
+    detector: onnx.ModelProto, folder: Path, manifest: Manifest, calib: Path | None
+) -> dict[str, Any]:
+    """The only INT8 for a detector that is not DETR."""
+    if manifest.target != "cpu" or not large_linear_layers(detector.graph):
+        where = "the CPU" if manifest.target == "cpu" else "TensorRT"
+        raise Error(f"saytrack has no INT8 recipe for {manifest.family} on {where}")
+    path = calib or sample_video()
+    frames, gap = calibration_frames(path)
+    images = (detector_input(frame, manifest.input_sizes) for frame in frames)
+    feeds = spread(detector_feeds(folder, images), GAIN_FRAMES)
+    quantise_transformer_for_cpu(detector, fit_input_gains(detector, feeds))
+    record = {"source": path.resolve().name, "frames": len(feeds), "frames_from_gate": gap}
+    return record | {"method": "dynamic"}
 
 
 def choose_recipe(
@@ -59,11 +97,10 @@ def choose_recipe(
 
 
 def convert_detector(
-    detector: onnx.ModelProto, recipe: Recipe | None, reference: Reference, target: str
+    detector: onnx.ModelProto, recipe: Recipe | None, feeds: list[Feed], target: str
 ) -> dict[str, Any]:
     if recipe:
         apply_gains(detector, recipe.gains)
-    feeds = spread(image_feeds(case.image for case in reference.detector), PEAK_FRAMES)
     peaks = measure_peaks(detector, progress(feeds, "FP16 headroom"))
     integers = set()
     if recipe:
@@ -76,6 +113,7 @@ def convert_detector(
 
 def convert_head(folder: Path, reference: Reference, target: str) -> dict[str, Any]:
     """The tensors around the MEX kernel become FP16 too, unless one of them would overflow."""
+    assert reference.prompts
     engines = OnnxEngines(folder)
     feeds: list[Feed] = [
         engines.head_tensors(*case[:3], reference.prompts) for case in reference.head

@@ -6,7 +6,10 @@ from typing import Any
 
 from tqdm import tqdm
 
+from saytrack.export.terms import describe_terms
 from saytrack.runtime.manifest import Manifest
+
+NAMES_SHOWN = 5
 
 
 def report(message: str) -> None:
@@ -59,6 +62,12 @@ def listed(measures: dict[str, Any]) -> str:
 
 def summarise(manifest: Manifest) -> None:
     """What the manifest records of a finished build."""
+    sizes = ", ".join(f"{width}x{height}" for width, height in manifest.input_sizes)
+    names = ", ".join(manifest.labels[:NAMES_SHOWN]) + ", ..." * (
+        len(manifest.labels) > NAMES_SHOWN
+    )
+    finds = "any noun" if manifest.finds_any_noun else f"{len(manifest.labels)} classes ({names})"
+    report(f"The detector is {manifest.family} in {manifest.precision} at {sizes}, for {finds}")
     for precision, trial in manifest.candidates.items():
         outcome = trial.get("failure") or f"{trial['detect_ms']:.1f} ms a frame"
         report(f"{'Kept' if precision == manifest.precision else 'Left'} {precision}: {outcome}")
@@ -67,7 +76,8 @@ def summarise(manifest: Manifest) -> None:
         report(f"The {name} for {manifest.gpu}: {sizes or 'TensorRT reported no sizes'}")
     for back_end, measures in manifest.accuracy.items():
         report(f"Gate passed on {back_end}: {listed(measures)}")
+        if "floor" in measures:
+            report("  It finds too little in the gate's video, so doubtful boxes were compared")
         for label, of_class in measures.get("classes", {}).items():
             report(f"  {label}: {listed(of_class)}")
-    for each in manifest.sources:
-        report(f"Terms of the {each.role}, {each.name}: {each.terms}")
+    report("\n".join(describe_terms(manifest.sources)))

@@ -14,9 +14,9 @@ from tqdm import tqdm
 from saytrack import Detections, Tracker
 from saytrack.calib.ranges import detector_input
 from saytrack.runtime.bundle import Bundle
-from saytrack.runtime.engines import Pixels, Size
+from saytrack.runtime.engines import EncodedPrompts, Pixels, Size
 from saytrack.runtime.errors import Error
-from saytrack.runtime.gate import DetectorCase, HeadCase, Reference, objects, require_evidence
+from saytrack.runtime.gate import MIN_TRACKS, DetectorCase, HeadCase, Reference, objects
 from saytrack.runtime.native import binding
 from saytrack.runtime.video import Frame, Video, video
 
@@ -89,10 +89,29 @@ def crop_around(image: Pixels, x: float, y: float, aspect: Size) -> Pixels:
     return np.ascontiguousarray(image[top : top + height, left : left + width])
 
 
+def head_cases(
+    bundle: Bundle, prompts: EncodedPrompts, seen: list[tuple[Frame, DetectorCase]], *, stills: bool
+) -> list[HeadCase]:
+    """From the tracks of the sure boxes, or as `stills` from each frame's likeliest boxes."""
+    manifest, cases = bundle.manifest, []
+    floor, most = (0, MIN_TRACKS) if stills else (manifest.confidence.high, None)
+    with Tracker([], bundle=bundle) as tracker:
+        size = (0, 0)
+        for frame, case in seen:
+            if size != (size := (frame.image.shape[1], frame.image.shape[0])) or stills:
+                tracker.reset()  # a folder of images may hold any sizes
+            found = binding.decode(case.logits, case.boxes, size, floor, manifest.duplicate_overlap)
+            boxes, names = found[0][:most], [manifest.labels[label] for label in found[2][:most]]
+            tracker.step(frame.image, frame.time, Detections(boxes, np.ones(len(boxes)), names))
+            tokens = tracker.tokens()
+            if len(tokens[0]):
+                cases.append(HeadCase(*tokens, bundle.engines.score(*tokens, prompts)))
+    return cases
+
+
 def record_reference(bundle: Bundle, source: Video) -> Reference:
-    """Track clips of the video with an FP32 bundle. Raises Error if they hold too few objects."""
+    """Track clips of the video with an FP32 bundle."""
     manifest, engines = bundle.manifest, bundle.engines
-    prompts = bundle.reader.encode(SENTENCES)
 
     def detect(image: Pixels) -> DetectorCase:
         return DetectorCase(image, *engines.detect(image))
@@ -105,25 +124,11 @@ def record_reference(bundle: Bundle, source: Video) -> Reference:
         return seen[frame.index]
 
     def count_objects(frame: Frame) -> int:
-        return len(objects(look(frame), manifest.confidence.high).boxes)
+        return len(objects(look(frame), manifest.confidence.high, manifest.duplicate_overlap).boxes)
 
     frames = gate_clips(source, count_objects)
     cases = [look(frame) for frame in frames]
     detector = [seen[index] for index in sorted(seen)]
-    head = []
-    with Tracker([], bundle=bundle) as tracker:
-        frame_size = source.size
-        for frame, case in zip(frames, cases, strict=True):
-            if frame_size != (frame_size := (frame.image.shape[1], frame.image.shape[0])):
-                tracker.reset()  # a folder of stills may hold any sizes
-            boxes, confidences, labels = binding.decode(
-                case.logits, case.boxes, frame_size, manifest.confidence.low
-            )
-            names = [manifest.labels[label] for label in labels]
-            tracker.step(frame.image, frame.time, detections=Detections(boxes, confidences, names))
-            tokens = tracker.tokens()
-            if len(tokens[0]):
-                head.append(HeadCase(*tokens, engines.score(*tokens, prompts)))
 
     # Every input size is a profile of its own, so each of the others gets the surest object.
     logits = np.stack([case.logits for case in cases])
@@ -135,6 +140,10 @@ def record_reference(bundle: Bundle, source: Video) -> Reference:
         if size not in used:
             detector.append(detect(binding.resize(crop_around(image, x, y, size), size)))
 
-    reference = Reference(detector, head, prompts)
-    require_evidence(reference, manifest.confidence)
-    return reference
+    if not manifest.has_token_head:
+        return Reference(detector, [], None)
+    prompts, clips = bundle.reader.encode(SENTENCES), list(zip(frames, cases, strict=True))
+    head = head_cases(bundle, prompts, clips, stills=False)
+    if sum(len(case.classes) for case in head) < MIN_TRACKS:
+        head += head_cases(bundle, prompts, clips, stills=True)
+    return Reference(detector, head, prompts)

@@ -1,4 +1,4 @@
-"""Refit the committed INT8 recipes: `python -m saytrack.export.refit FP32_BUNDLE DATA`."""
+"""Refit the committed INT8 recipes: `python -m saytrack.export.refit FP32_BUNDLE SOURCE...`."""
 
 import argparse
 import json
@@ -6,6 +6,7 @@ import re
 import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -15,48 +16,47 @@ from saytrack.calib.ranges import DEFAULT_RANGES, detector_input, fit_ranges
 from saytrack.calib.search import fit_recipe
 from saytrack.export.int8 import quantise_for_tensorrt
 from saytrack.export.onnx_files import load_graph
+from saytrack.export.reference import evenly
 from saytrack.models.detector import GPU_INPUT_SIZES, INPUT_SIZES
 from saytrack.runtime.command import run_command
 from saytrack.runtime.engines import Pixels, Size
 from saytrack.runtime.errors import Error
 from saytrack.runtime.manifest import read_manifest
-from saytrack.runtime.video import read_image
+from saytrack.runtime.video import video
 
-# Folder of images, the leading share of it to use, and how many to take. None of these is scored.
-DEFAULT_FRAMES = (
-    ("coco/train2017_128/images", 1.0, 32),
-    ("refer-kitti/KITTI/training/image_02/0000", 1.0, 8),
-    ("refer-kitti/KITTI/training/image_02/0001", 1.0, 4),
-    ("refer-kitti/KITTI/training/image_02/0006", 1.0, 8),
-    ("mot/MOT17-09/img1", 0.5, 4),
-    ("mot/TUD-Stadtmitte/img1", 0.5, 2),
-    ("mot/TUD-Campus/img1", 0.5, 2),
-)
+FRAMES = 12  # from each source
+SHEET = (6, 8)  # rows and columns of crops
+TERMS = "from footage under MIT (Udacity) and CC BY 4.0 (Intel; Zenodo record 6634554)"
 
 
-def default_frames(data: Path) -> Iterator[Pixels]:
-    for folder, share, count in DEFAULT_FRAMES:
-        files = sorted((data / folder).iterdir())
-        if len(files) * share < count:
-            raise Error(f"{data / folder} has too few images")
-        for index in np.linspace(0, len(files) * share, count, endpoint=False, dtype=int):
-            yield read_image(files[index])
+def frames_of(path: Path) -> Iterator[Pixels]:
+    """Spread over a video. A folder holds crops of one size, which are laid out in sheets."""
+    rows, columns = SHEET if path.is_dir() else (1, 1)
+    count, wanted = sum(1 for _ in video(path).times()), FRAMES * rows * columns
+    if count < wanted:
+        raise Error(f"{path} has {count} images, and {wanted} are needed")
+    frames = video(path).pick(evenly(list(range(count)), wanted))
+    for _ in range(FRAMES):
+        yield np.vstack(
+            [np.hstack([x.image for x in islice(frames, columns)]) for _ in range(rows)]
+        )
 
 
-def default_feeds(data: Path, sizes: Sequence[Size]) -> list[Feed]:
-    return image_feeds(detector_input(frame, sizes) for frame in default_frames(data))
+def feeds_of(sources: Sequence[Path], sizes: Sequence[Size]) -> list[Feed]:
+    return image_feeds(detector_input(x, sizes) for path in sources for x in frames_of(path))
 
 
-def refit(bundle: Path, data: Path, output: Path) -> None:
+def refit(bundle: Path, sources: Sequence[Path], terms: str, output: Path) -> None:
     manifest = read_manifest(bundle)
     if manifest.precision != "fp32":
         raise Error(f"ranges are fitted in FP32, and {bundle} is {manifest.precision}")
     model = load_graph(bundle, "detector")
-    feeds = default_feeds(data, GPU_INPUT_SIZES)
+    feeds = feeds_of(sources, GPU_INPUT_SIZES)
     content = {
         "detector": next(source.name for source in manifest.sources if source.role == "detector"),
+        "terms": terms,
         "backbone": manifest.backbone,
-        "ranges": fit_ranges(model, default_feeds(data, INPUT_SIZES))["minmax"],  # the CPU's
+        "ranges": fit_ranges(model, feeds_of(sources, INPUT_SIZES))["minmax"],  # the CPU's
         "tensorrt": asdict(fit_recipe(model, feeds, "auto", quantise_for_tensorrt, cpu=False)),
     }
     text = json.dumps(content, indent=1)
@@ -67,7 +67,8 @@ def refit(bundle: Path, data: Path, output: Path) -> None:
 def main() -> int:
     parser = argparse.ArgumentParser(description="Refit the default INT8 recipes.")
     parser.add_argument("bundle", type=Path, help="a bundle built with --target onnx")
-    parser.add_argument("data", type=Path, help="the folder with coco, refer-kitti and mot")
+    parser.add_argument("sources", type=Path, nargs="+", help="videos, and folders of crops")
+    parser.add_argument("--terms", default=TERMS, help="of the sources, for a build to print")
     parser.add_argument("-o", "--output", type=Path, default=DEFAULT_RANGES)
     arguments = parser.parse_args()
     return run_command("refit", lambda: refit(**vars(arguments)))

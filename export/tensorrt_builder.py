@@ -139,6 +139,8 @@ def build_engines(folder: Path, manifest: Manifest, listener: Listener | None = 
     """Write each engine beside its graph. The detector's has a profile for each input size."""
     builder = EngineBuilder(manifest.target, listener)
     sizes = [{"W": width, "H": height} for width, height in manifest.input_sizes]
-    profiles = {"detector": sizes, "encoder": [HEAD_PROFILE], "scorer": [HEAD_PROFILE]}
+    profiles = {"detector": sizes}
+    if manifest.has_token_head:
+        profiles |= {"encoder": [HEAD_PROFILE], "scorer": [HEAD_PROFILE]}
     memory = {name: builder.build(folder / f"{name}.onnx", profiles[name]) for name in profiles}
     return replace(manifest, tensorrt=builder.version, gpu=builder.gpu, engines=memory)

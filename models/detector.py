@@ -6,15 +6,18 @@ forward pass here leaves out its padding masks, which a single stretched image d
 
 import hashlib
 import math
+from collections.abc import Mapping
 from itertools import pairwise
 from typing import Any
 
 import torch
 from torch import Tensor, nn
-from transformers import AutoConfig, DetrForObjectDetection
+from transformers import DetrForObjectDetection
+
+from saytrack.models.coco import ANNOTATED_COCO_IDS, COCO_NAMES
+from saytrack.models.detector_ends import IMAGENET, normaliser, planes
 
 DEFAULT_DETECTOR = "facebook/detr-resnet-50"
-DEFAULT_DETECTOR_TERMS = "Apache-2.0; trained on COCO 2017"
 
 # Thresholds on 1 - P(no object): below `low` a box is dropped, from `high` it is matched first,
 # and from `birth` it starts a track.
@@ -25,17 +28,15 @@ INPUT_SIZES = ((1056, 320), (768, 448), (672, 512), (448, 768))
 # The same shapes within 50 GFLOP: half of a GTX 1650's FP32 peak at 30 frames a second.
 GPU_INPUT_SIZES = ((896, 288), (672, 384), (576, 448), (384, 672))
 
-IMAGENET_MEAN = (0.485, 0.456, 0.406)
-IMAGENET_DEVIATION = (0.229, 0.224, 0.225)
-COCO_IDS = 91
-UNANNOTATED_COCO_IDS = frozenset({0, 12, 26, 29, 30, 45, 66, 68, 69, 71, 83})
 
-
-def trained_classes(names: dict[int, str]) -> list[int]:
-    """COCO numbers 91 classes and annotates 80. Hub models call the rest "N/A", or name them."""
-    is_coco = len(names) == COCO_IDS and names[1] == "person"
-    unused = UNANNOTATED_COCO_IDS if is_coco else frozenset()
-    return [index for index in sorted(names) if index not in unused and names[index] != "N/A"]
+def load_whole(kind: Any, name: str) -> Any:
+    """From a hub name or a folder. Raises ValueError if the weights lack a part."""
+    model, report = kind.from_pretrained(
+        name, attn_implementation="eager", dtype=torch.float32, output_loading_info=True
+    )
+    if report["missing_keys"]:
+        raise ValueError(f"its weights lack {min(report['missing_keys'])}")
+    return model
 
 
 @torch.no_grad()
@@ -73,17 +74,19 @@ class Detector(nn.Module):
     """`image` uint8 [1, H, W, 3] -> `logits` [1, Q, C + 1] and `boxes` [1, Q, 4].
 
     It takes over the model's layers and changes them. `fingerprint` identifies the backbone's
-    weights, which INT8 ranges belong to.
+    weights, which INT8 ranges belong to. `names` has the classes to keep, by their number; the
+    default is all of them.
     """
 
-    def __init__(self, model: DetrForObjectDetection) -> None:
+    def __init__(
+        self, model: DetrForObjectDetection, names: Mapping[int, str] | None = None
+    ) -> None:
         super().__init__()
         config, detr = model.config, model.model
         if config.position_embedding_type != "sine":
             raise ValueError("only DETR with sine position embeddings is supported")
-        names = {int(index): name for index, name in (config.id2label or {}).items()}
-        classes = trained_classes(names)
-        self.labels = tuple(names[index] for index in classes)
+        names = names or {int(index): name for index, name in (config.id2label or {}).items()}
+        self.labels = tuple(names.values())
         self.queries: int = config.num_queries
         self.width: int = config.d_model
 
@@ -101,33 +104,21 @@ class Detector(nn.Module):
         self.decoder_norm = detr.decoder.layernorm
         self.query_positions = nn.Parameter(detr.query_position_embeddings.weight[None])
         self.box_head = model.bbox_predictor
-        columns = [*classes, len(names)]
+        columns = [*names, config.num_labels]
         self.class_head = nn.Linear(self.width, len(columns))
         self.class_head.weight = nn.Parameter(model.class_labels_classifier.weight[columns])
         self.class_head.bias = nn.Parameter(model.class_labels_classifier.bias[columns])
-        # As one operator: ONNX Runtime is slow to broadcast over three interleaved channels.
-        self.normalise = nn.BatchNorm2d(3, affine=False)
-        self.normalise.running_mean = 255 * torch.tensor(IMAGENET_MEAN)
-        self.normalise.running_var = (255 * torch.tensor(IMAGENET_DEVIATION)) ** 2
+        self.normalise = normaliser(IMAGENET)
         self.eval().requires_grad_(False)
 
     @classmethod
-    def load(cls, name: str = DEFAULT_DETECTOR) -> "Detector":
-        """From a hub name or a folder. Raises ValueError for a model that is not a whole DETR."""
-        kind = AutoConfig.from_pretrained(name).model_type
-        if kind != "detr":
-            raise ValueError(f"it is a {kind} model, not DETR")
-        loaded: Any = DetrForObjectDetection.from_pretrained(
-            name, attn_implementation="eager", dtype=torch.float32, output_loading_info=True
-        )
-        model, report = loaded
-        if report["missing_keys"]:
-            raise ValueError(f"its weights lack {min(report['missing_keys'])}")
-        return cls(model)
+    def load(cls) -> "Detector":
+        """The default one."""
+        names = dict(zip(ANNOTATED_COCO_IDS, COCO_NAMES, strict=True))
+        return cls(load_whole(DetrForObjectDetection, DEFAULT_DETECTOR), names)
 
     def forward(self, image: Tensor) -> tuple[Tensor, Tensor]:
-        # TensorRT allows nothing but a cast on a uint8 tensor, so the cast comes first.
-        maps = self.backbone(self.normalise(image.float().permute(0, 3, 1, 2)))
+        maps = self.backbone(self.normalise(planes(image)))
         features = self.projection(getattr(maps, "feature_maps", maps)[-1])
         positions = sine_positions(features.shape[2], features.shape[3], self.width)
         memory = features.reshape(1, self.width, -1).transpose(1, 2)

@@ -4,6 +4,7 @@ import json
 import os
 import platform
 import threading
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -11,18 +12,24 @@ from pathlib import Path
 from platformdirs import user_cache_path
 
 from saytrack.runtime.device import has_nvidia_gpu
-from saytrack.runtime.engines import Engines
+from saytrack.runtime.engines import Engines, Floats
 from saytrack.runtime.errors import Error
 from saytrack.runtime.gate import Reference, run_gate
 from saytrack.runtime.gpu.engines import GpuEngines
 from saytrack.runtime.manifest import (
     BUILD_COMMAND,
+    FORMAT,
+    FORMAT_KEY,
+    MANIFEST,
     ONNX_RUNTIME_TARGETS,
     RTX_TARGETS,
+    TOKEN_SHAPES,
     Manifest,
     build_command,
     read_manifest,
+    shipped_weights_checksum,
 )
+from saytrack.runtime.nouns import NounReader
 from saytrack.runtime.onnx_engines import OnnxEngines
 from saytrack.runtime.reader import Reader
 
@@ -38,6 +45,23 @@ def default_target() -> str:
 def default_bundle_path(target: str | None = None, preset: str = "road") -> Path:
     """Where a build with no `-o` goes. With no arguments: the bundle that this device uses."""
     return cache_path() / "bundles" / f"{preset}-{target or default_target()}"
+
+
+def needs_building(path: Path) -> bool:
+    """Whether a default bundle is missing, or is out of date and can be replaced at no loss.
+
+    One that is damaged, or that was built with flags, is left for `Bundle` to refuse.
+    """
+    try:
+        content = json.loads((path / MANIFEST).read_bytes())
+        is_current = (
+            content[FORMAT_KEY] == FORMAT
+            and tuple(content["token_shapes"]) == TOKEN_SHAPES
+            and content["shipped_weights"] == shipped_weights_checksum()
+        )
+        return not is_current and not content.get("customised")
+    except (OSError, ValueError, KeyError, TypeError):
+        return not path.exists()
 
 
 def open_engines(folder: Path, manifest: Manifest) -> Engines:
@@ -57,6 +81,8 @@ class Bundle:
             command = BUILD_COMMAND if path is None else build_command(self.path)
             raise Error(f"there is no bundle at {self.path}; build it: {command}")
         self.manifest = read_manifest(self.path)
+        if self.path.parent == (cache_path() / "bundles").absolute():
+            self._require_current()
         self._lock = threading.Lock()
         self._engines: Engines | None = None
 
@@ -76,6 +102,28 @@ class Bundle:
     @cached_property
     def reader(self) -> Reader:
         return Reader(self.path, self.manifest.card)
+
+    def noun_embeddings(self, names: Sequence[str]) -> Floats:
+        """[len(names), E] for a detector that finds any noun. Only a new name is slow."""
+        if not self.manifest.finds_any_noun:
+            raise Error(
+                f"this bundle's classes are fixed; for any noun: {BUILD_COMMAND} --preset open"
+            )
+        return self._nouns.embeddings(names)
+
+    @cached_property
+    def _nouns(self) -> NounReader:
+        return NounReader(self.path, self.manifest.labels)
+
+    def _require_current(self) -> None:
+        """An upgrade must not leave a default bundle with the old head."""
+        manifest = self.manifest
+        if manifest.shipped_weights not in (None, shipped_weights_checksum()):
+            flags = " with its flags" if manifest.customised else ""
+            raise Error(
+                f"the bundle {self.path} has other weights than this saytrack ships; rebuild it"
+                f"{flags}: {BUILD_COMMAND} --preset {manifest.preset} --target {manifest.target}"
+            )
 
     def _gate_once(self, engines: Engines) -> None:
         """Engines built with no GPU have never run. A pass is kept in this machine's cache."""

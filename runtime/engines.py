@@ -14,6 +14,8 @@ Pixels = NDArray[np.uint8]
 Size = tuple[int, int]  # width, height
 
 MAX_WORD_PIECES = 32
+MAX_NOUNS = 128
+NOUNS = "nouns.npy"  # the input `nouns` for the manifest's labels, where the detector takes one
 CLASS_FEATURES = 64
 
 
@@ -31,10 +33,11 @@ class EncodedPrompts:
 class Engines(Protocol):
     """Runs a bundle's networks. Safe to call from any thread; returned arrays are the caller's."""
 
-    def detect(self, image: Pixels) -> tuple[Floats, Floats]:
+    def detect(self, image: Pixels, nouns: Floats | None = None) -> tuple[Floats, Floats]:
         """RGB [H, W, 3] at one of the bundle's input sizes -> logits and boxes.
 
         Logits are [Q, C + 1] with "no object" last. Boxes are [Q, 4]: centre and size, 0 to 1.
+        `nouns` is for a detector that finds any; without them it looks for the manifest's labels.
         """
 
     def score(

@@ -1,12 +1,13 @@
 """Gets one camera's frames to the C loop and the detector, by way of the CPU or the GPU."""
 
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from saytrack.runtime.bundle import Bundle
-from saytrack.runtime.engines import Size
+from saytrack.runtime.engines import Floats, Size
 from saytrack.runtime.errors import Error
 from saytrack.runtime.gpu.camera import Camera
 from saytrack.runtime.gpu.detector import Detection
@@ -20,6 +21,7 @@ from saytrack.runtime.images import (
 )
 from saytrack.runtime.labels import LabelTable
 from saytrack.runtime.native.binding import Detector, Loop, Preprocessed, nearest_size, small_size
+from saytrack.runtime.nouns import as_input
 
 
 class FrontEnd:
@@ -33,8 +35,21 @@ class FrontEnd:
             )
         self._loop, self._labels, self._frame_size = loop, labels, frame_size
         self._sizes: tuple[Size, Size] | None = None  # a frame's, and the detector's input for it
+        self._names: tuple[str, ...] = ()
+        self._nouns: Floats | None = None  # None for the manifest's labels
         self._camera: Camera | None = None
         self.detection: Detection | None = None  # once a detector on the GPU has been started
+
+    def look_for(self, bundle: Bundle, names: Sequence[str]) -> None:
+        """What this camera's detector finds from the next frame on; with none, the bundle's labels.
+
+        It is quick after `bundle.noun_embeddings(names)`. If it raises, nothing has changed.
+        """
+        names = tuple(dict.fromkeys(names))
+        if names != self._names:
+            nouns = as_input(bundle.noun_embeddings(names)) if names else None
+            self._labels.numbers(names)
+            self._names, self._nouns, self._sizes = names, nouns, None
 
     def prepare(self, image: object, stream: Any, bundle: Bundle | None) -> Picture | Preprocessed:
         """With a `bundle`, its detector is to run. On a GPU it is already running on return."""
@@ -65,9 +80,9 @@ class FrontEnd:
         assert small.host is not None
         if gpu_engines:
             self.detection = self.detection or gpu_engines.detection()
-            self.detection.start(inputs[0].device)
+            self.detection.start(inputs[0].device, self._nouns)
             return Preprocessed(picture.size, small.host, self.detection.wait)
-        detect = partial(engines.detect, inputs[0].host) if engines else None  # type: ignore[arg-type]
+        detect = partial(engines.detect, inputs[0].host, self._nouns) if engines else None  # type: ignore[arg-type]
         return Preprocessed(picture.size, small.host, detect)
 
     def _choose_input(self, bundle: Bundle, frame_size: Size) -> Size:
@@ -75,12 +90,14 @@ class FrontEnd:
             self._sizes = None  # until the loop has the new buffers
             manifest = bundle.manifest
             confidence = manifest.confidence
+            labels = self._labels.numbers(self._names or manifest.labels)
             detector = Detector(
-                run=bundle.engines.detect,
+                run=partial(bundle.engines.detect, nouns=self._nouns),
                 input_size=nearest_size(manifest.input_sizes, frame_size),
                 queries=manifest.queries,
-                labels=self._labels.numbers(manifest.labels),
+                labels=labels + labels[-1:] * (manifest.classes - len(labels)),
                 confidence=(confidence.low, confidence.high, confidence.birth),
+                duplicate_overlap=manifest.duplicate_overlap,
             )
             self._loop.set_detector(detector)
             self._sizes = frame_size, detector.input_size

@@ -5,6 +5,7 @@ Objects are matched by overlap, because a small change can move one from a query
 
 from collections import Counter
 from dataclasses import dataclass, fields
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,7 +14,7 @@ from numpy.typing import NDArray
 
 from saytrack.runtime.engines import EncodedPrompts, Engines, Floats, Pixels
 from saytrack.runtime.errors import Error
-from saytrack.runtime.manifest import Confidence, Manifest
+from saytrack.runtime.manifest import Manifest
 from saytrack.runtime.native import binding
 
 REFERENCE = "reference.npz"
@@ -52,10 +53,11 @@ class Reference:
 
     detector: list[DetectorCase]
     head: list[HeadCase]
-    prompts: EncodedPrompts
+    prompts: EncodedPrompts | None  # with no head cases, for a head that reads no tokens
 
     def save(self, folder: Path) -> None:
-        arrays: dict[str, Any] = {f"prompts.{k}": v for k, v in vars(self.prompts).items()}
+        prompts = vars(self.prompts) if self.prompts else {}
+        arrays: dict[str, Any] = {f"prompts.{k}": v for k, v in prompts.items()}
         for kind in ("detector", "head"):
             for index, case in enumerate(getattr(self, kind)):
                 arrays |= {f"{kind}.{index}.{k}": v for k, v in case._asdict().items()}
@@ -69,10 +71,11 @@ class Reference:
                 count = sum(key.startswith(kind) for key in arrays) // len(names)
                 return [[arrays[f"{kind}.{i}.{name}"] for name in names] for i in range(count)]
 
+            prompts = [arrays.get(f"prompts.{x.name}") for x in fields(EncodedPrompts)]
             return cls(
                 [DetectorCase(*case) for case in cases("detector", DetectorCase._fields)],
                 [HeadCase(*case) for case in cases("head", HeadCase._fields)],
-                EncodedPrompts(*(arrays[f"prompts.{x.name}"] for x in fields(EncodedPrompts))),
+                None if prompts[0] is None else EncodedPrompts(*prompts),
             )
 
 
@@ -82,9 +85,11 @@ class Objects(NamedTuple):
     labels: NDArray[Any]
 
 
-def objects(case: DetectorCase, floor: float) -> Objects:
+def objects(
+    case: DetectorCase, floor: float, overlap: float = binding.DUPLICATE_OVERLAP
+) -> Objects:
     height, width, _ = case.image.shape
-    return Objects(*binding.decode(case.logits, case.boxes, (width, height), floor))
+    return Objects(*binding.decode(case.logits, case.boxes, (width, height), floor, overlap))
 
 
 def overlaps(first: Floats, second: Floats) -> Floats:
@@ -140,16 +145,29 @@ def agreement(expected: list[Match], built: list[Match]) -> dict[str, Any]:
     }
 
 
-def require_evidence(reference: Reference, confidence: Confidence) -> None:
-    """Refuse frames on which a broken engine would look like a good one."""
-    count = sum(len(objects(case, confidence.high).boxes) for case in reference.detector)
-    tracks = sum(len(case.classes) for case in reference.head)
-    if count < MIN_OBJECTS or tracks < MIN_TRACKS:
-        raise Error(
-            f"the accuracy gate has too few objects to tell: FP32 finds {count} objects and "
-            f"{tracks} tracks in its frames, and it needs {MIN_OBJECTS} and {MIN_TRACKS}; "
-            "give --calib a video with more in it"
-        )
+def gate_floors(cases: list[DetectorCase], manifest: Manifest) -> tuple[float, float]:
+    """The `low` and `high` confidence at which the cases hold enough objects to tell.
+
+    A detector of forklifts finds none in a street. In FP32 its doubtful boxes will do, since they
+    should hardly move. They say nothing of what a lower precision does to sure ones.
+    """
+    low, high = manifest.confidence.low, manifest.confidence.high
+    boxes = (objects(case, 0, manifest.duplicate_overlap) for case in cases)
+    ranked = -np.sort(-np.concatenate([each.confidences for each in boxes]))
+    count = int((ranked >= high).sum())
+    if count >= MIN_OBJECTS:
+        return low, high
+    if manifest.precision != "fp32" or len(ranked) < MIN_OBJECTS:
+        raise too_few(f"{count} objects", MIN_OBJECTS)
+    least = float(ranked[MIN_OBJECTS - 1])
+    return least / 2, least
+
+
+def too_few(found: str, needed: int) -> Error:
+    return Error(
+        f"the accuracy gate has too few objects to tell: FP32 finds {found} in its frames, and it "
+        f"needs {needed}; give --calib a video with more of what the detector knows"
+    )
 
 
 def refusal(cause: str) -> Error:
@@ -168,30 +186,35 @@ def finite(name: str, values: Floats) -> Floats:
 def measure_detector(
     engines: Engines, cases: list[DetectorCase], manifest: Manifest
 ) -> dict[str, Any]:
-    high, low = manifest.confidence.high, manifest.confidence.low
+    low, high = gate_floors(cases, manifest)
+    decoded = partial(objects, overlap=manifest.duplicate_overlap)
     expected: list[Match] = []
     built: list[Match] = []
     for case in cases:
         logits, boxes = engines.detect(case.image)
         answer = DetectorCase(case.image, finite("class logits", logits), finite("boxes", boxes))
-        sure = objects(case, high)
-        found = matches(sure, objects(answer, low))
+        sure = decoded(case, high)
+        found = matches(sure, decoded(answer, low))
         # One input size has too few frames to move the shares, should its profile be broken.
         if not any(match.found for match in found) and (sure.confidences >= CERTAIN).any():
             height, width, _ = case.image.shape
             raise refusal(f"it finds nothing in a {width}x{height} frame where FP32 is certain")
         expected += found
-        built += matches(objects(answer, high), objects(case, low))
+        built += matches(decoded(answer, high), decoded(case, low))
     classes = {
-        manifest.labels[label]: agreement(
+        manifest.labels[min(label, len(manifest.labels) - 1)]: agreement(
             *([match for match in side if match.label == label] for side in (expected, built))
         )
         for label, _ in Counter(match.label for match in expected + built).most_common()
     }
-    return {"frames": len(cases), **agreement(expected, built), "classes": classes}
+    lowered = {"floor": high} if high < manifest.confidence.high else {}
+    return {"frames": len(cases), **lowered, **agreement(expected, built), "classes": classes}
 
 
 def measure_head(engines: Engines, reference: Reference) -> dict[str, float]:
+    assert reference.prompts
+    if (tracks := sum(len(case.classes) for case in reference.head)) < MIN_TRACKS:
+        raise too_few(f"{tracks} tracks", MIN_TRACKS)
     built = np.concatenate([engines.score(*case[:3], reference.prompts) for case in reference.head])
     expected = np.concatenate([case.logits for case in reference.head])
     # The difference of two sigmoids, in a form that cannot overflow.
@@ -204,11 +227,11 @@ def run_gate(engines: Engines, reference: Reference, manifest: Manifest) -> dict
 
     All are numbers but `classes`, which holds the detector's measures for each label.
     """
-    require_evidence(reference, manifest.confidence)
     measures = measure_detector(engines, reference.detector, manifest)
-    measures |= measure_head(engines, reference)
+    if manifest.has_token_head:
+        measures |= measure_head(engines, reference)
     for name, (least, greatest, meaning) in LIMITS.items():
-        value = measures[name] or 0
+        value = measures.get(name) or 0
         if not least <= value <= greatest:
             raise refusal(f"{meaning} is {value:.3f}, outside {least:g} to {greatest:g}")
     for label, own in measures["classes"].items():

@@ -9,7 +9,7 @@ import numpy as np
 import onnxruntime
 from numpy.typing import NDArray
 
-from saytrack.runtime.engines import EncodedPrompts, Floats, Pixels
+from saytrack.runtime.engines import NOUNS, EncodedPrompts, Floats, Pixels
 from saytrack.runtime.errors import Error, one_line
 from saytrack.runtime.manifest import TRACKS_PER_CALL
 
@@ -66,17 +66,24 @@ class Graph:
         self._session = session
 
 
+def stored_inputs(folder: Path) -> dict[str, Floats]:
+    """What the detector takes beside the image, when it looks for the manifest's labels."""
+    return {"nouns": np.load(folder / NOUNS)} if (folder / NOUNS).exists() else {}
+
+
 class OnnxEngines:
     """`Engines` over the graphs in a folder. The head's graphs are too small to share out."""
 
     def __init__(self, folder: Path) -> None:
         self._detector = Graph(folder / "detector.onnx", parallel=True)
+        self._stored = stored_inputs(folder)
         self._encoder = Graph(folder / "encoder.onnx")
         self._fusion = Graph(folder / "fusion.onnx")
         self._scorer = Graph(folder / "scorer.onnx")
 
-    def detect(self, image: Pixels) -> tuple[Floats, Floats]:
-        outputs = self._detector(image=image[None])
+    def detect(self, image: Pixels, nouns: Floats | None = None) -> tuple[Floats, Floats]:
+        others = self._stored if nouns is None else {"nouns": nouns}
+        outputs = self._detector(image=image[None], **others)
         return outputs["logits"][0], outputs["boxes"][0]
 
     def score(

@@ -18,7 +18,7 @@ from saytrack.runtime.gpu.cuda import ASK_DOCTOR, GpuQueue, address, import_extr
 from saytrack.runtime.manifest import RTX_TARGETS, Manifest
 
 OLDEST_TENSORRT = (10, 3)
-SIGNATURES = {  # inputs, outputs
+SIGNATURES: dict[str, tuple[tuple[str, ...], tuple[str, ...]]] = {  # inputs, outputs
     "detector": (("image",), ("logits", "boxes")),
     "encoder": (
         ("track_features", "classes", "frame_features"),
@@ -59,6 +59,8 @@ class Engine:
     def __init__(self, folder: Path, role: str, manifest: Manifest, gpu: GpuQueue) -> None:
         self._path, self._manifest, self._gpu = folder / f"{role}.engine", manifest, gpu
         self._inputs, self._outputs = SIGNATURES[role]
+        if role == "detector" and manifest.finds_any_noun:
+            self._inputs += ("nouns",)
         self._trt = tensorrt = import_tensorrt(manifest.target in RTX_TARGETS)
         self._log = error_log(tensorrt)
         self._log.take()

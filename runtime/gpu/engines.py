@@ -7,6 +7,7 @@ import numpy as np
 
 from saytrack.runtime.engines import Floats, Pixels
 from saytrack.runtime.errors import Error
+from saytrack.runtime.gpu.cuda import GpuQueue
 from saytrack.runtime.gpu.detector import Detection, GpuDetector
 from saytrack.runtime.gpu.head import GpuHead
 from saytrack.runtime.manifest import Manifest
@@ -15,8 +16,11 @@ from saytrack.runtime.manifest import Manifest
 class GpuEngines:
     def __init__(self, folder: Path, manifest: Manifest) -> None:
         self._folder, self._manifest = folder, manifest
-        head = GpuHead(folder, manifest)
-        self.score, self.device = head.score, head.gpu.device
+        if manifest.has_token_head:
+            head = GpuHead(folder, manifest)
+            self.score, self.device = head.score, head.gpu.device
+        else:
+            self.device = GpuQueue().device
         self._lock = threading.RLock()
         self._detector: GpuDetector | None = None
         self._own: Detection | None = None
@@ -28,12 +32,12 @@ class GpuEngines:
                 self._detector = GpuDetector(self._folder, self._manifest, self.device)
             return Detection(self._detector)
 
-    def detect(self, image: Pixels) -> tuple[Floats, Floats]:
+    def detect(self, image: Pixels, nouns: Floats | None = None) -> tuple[Floats, Floats]:
         if image.dtype != np.uint8:
             raise Error(f"the detector's image must be uint8, not {image.dtype}")
         image = np.ascontiguousarray(image)
         with self._lock:
             self._own = self._own or self.detection()
-            self._own.start(image)
+            self._own.start(image, nouns)
             logits, boxes = self._own.wait()
             return logits.copy(), boxes.copy()

@@ -2,6 +2,9 @@
 #include "internal.h"
 
 static const float MAX_COORDINATE = 1e6f;
+/* Boxes of two classes are one object only from here up: a van as a car and as a truck, but not a
+ * rider and the bicycle. */
+static const float RELABELLED_OVERLAP = 0.8f;
 
 static uint32_t id_slot(const id_table *table, int64_t id) {
     uint32_t slot = (uint32_t)((uint64_t)id * 0x9E3779B97F4A7C15u >> 40) & table->mask;
@@ -84,13 +87,17 @@ st_status decode_boxes(decoder *scratch, const st_engines *detector, int width, 
             box[axis] = clamp(raw[axis] - raw[axis + 2] / 2, 0, 1) * side;
             box[axis + 2] = clamp(raw[axis] + raw[axis + 2] / 2, 0, 1) * side;
         }
+        int best = likeliest_class(detector->logits + (size_t)query * stride, detector->classes);
+        int32_t label = detector->labels ? detector->labels[best] : best;
         bool wanted = box[0] < box[2] && box[1] < box[3];
-        for (int kept = 0; wanted && kept < count; kept++)
-            wanted = box_iou(box, scratch->boxes[kept]) < detector->duplicate_overlap;
+        for (int kept = 0; wanted && kept < count; kept++) {
+            float least = scratch->labels[kept] == label ? 0 : RELABELLED_OVERLAP;
+            wanted =
+                box_iou(box, scratch->boxes[kept]) < greater(detector->duplicate_overlap, least);
+        }
         if (!wanted) continue;
         scratch->confidences[count] = -scratch->ranked[rank].key;
-        int best = likeliest_class(detector->logits + (size_t)query * stride, detector->classes);
-        scratch->labels[count++] = detector->labels ? detector->labels[best] : best;
+        scratch->labels[count++] = label;
     }
     *detections =
         (st_detections){count, scratch->boxes[0], scratch->confidences, scratch->labels, NULL};
