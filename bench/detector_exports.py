@@ -42,9 +42,6 @@ def ultralytics(config: str, folder: Path, images: list[Pixels], **settings: Any
     kind = library.RTDETR if config.startswith("rtdetr") else library.YOLO
     model = kind(config)
     model.model.names = {number: f"thing {number}" for number in model.model.names}
-    for name, layer in model.model.named_modules():
-        if isinstance(layer, nn.Conv2d) and layer.bias is not None and "cv3" in name:
-            layer.weight.data *= 2
     awaken(model.model, images, (320, 320))
     model.model.pt_path = str(folder / "model.pt")
     path = Path(model.export(format="onnx", imgsz=320, **settings))
@@ -52,8 +49,7 @@ def ultralytics(config: str, folder: Path, images: list[Pixels], **settings: Any
 
     def find(image: Pixels, floor: float) -> Found:
         bgr = np.ascontiguousarray(image[..., ::-1])
-        # With no NMS: its own comes before boxes are clipped, and random boxes are mostly outside.
-        (result,) = exported.predict(bgr, conf=floor, iou=1, imgsz=320, max_det=3000, verbose=False)
+        (result,) = exported.predict(bgr, conf=floor, imgsz=320, max_det=3000, verbose=False)
         names = [result.names[int(number)] for number in result.boxes.cls]
         return Found(result.boxes.xyxy.numpy(), result.boxes.conf.numpy(), names)
 

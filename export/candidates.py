@@ -54,9 +54,9 @@ def build_candidate(
     if precision != manifest.precision:
         announce(f"Converting to {precision}")
         manifest = replace(manifest, precision=precision)
-        gate_floors(Reference.load(folder).detector, manifest)  # refuses before the slow work
         manifest = convert(folder, manifest, options.calib, options.calib_method)
     if manifest.target not in ONNX_RUNTIME_TARGETS:
+        gate_floors(Reference.load(folder).detector, manifest)  # refuses before the slow work
         announce(f"Building {precision} engines")
         manifest = isolated(build_engines, folder, manifest)
     announce("Checking accuracy")

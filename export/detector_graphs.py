@@ -40,7 +40,9 @@ OUTPUTS = ["logits", "boxes"]
 
 def export_detector(folder: Path, name: str, options: BuildOptions, target: str) -> DetectorGraph:
     """The graph is not yet saved. Whatever else the detector needs is put in the folder."""
-    is_file = Path(name).is_file() or name.lower().endswith(".onnx")
+    is_file = Path(name).suffix.lower() == ".onnx" and not Path(name).is_dir()
+    if not is_file and (Path(name).is_file() or Path(name).suffix in (".pt", ".pth", ".engine")):
+        raise Error("name its folder, or export it to ONNX with its own library")
     kind = "file" if is_file else AutoConfig.from_pretrained(name).model_type
     if (kind == "owlvit") != (options.preset == "open"):
         raise Error("--preset open takes OWL-ViT, by hub name or folder, and no other preset does")

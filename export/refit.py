@@ -26,6 +26,7 @@ from saytrack.runtime.video import video
 
 FRAMES = 12  # from each source
 SHEET = (6, 8)  # rows and columns of crops
+HEADROOM = 1.3  # for TensorRT's clipped ranges: other scenes are louder than these few
 TERMS = "from footage under MIT (Udacity) and CC BY 4.0 (Intel; Zenodo record 6634554)"
 
 
@@ -52,12 +53,14 @@ def refit(bundle: Path, sources: Sequence[Path], terms: str, output: Path) -> No
         raise Error(f"ranges are fitted in FP32, and {bundle} is {manifest.precision}")
     model = load_graph(bundle, "detector")
     feeds = feeds_of(sources, GPU_INPUT_SIZES)
+    recipe = fit_recipe(model, feeds, "auto", quantise_for_tensorrt, cpu=False)
+    wider = {name: [round(HEADROOM * x, 3) for x in ends] for name, ends in recipe.ranges.items()}
     content = {
         "detector": next(source.name for source in manifest.sources if source.role == "detector"),
         "terms": terms,
         "backbone": manifest.backbone,
         "ranges": fit_ranges(model, feeds_of(sources, INPUT_SIZES))["minmax"],  # the CPU's
-        "tensorrt": asdict(fit_recipe(model, feeds, "auto", quantise_for_tensorrt, cpu=False)),
+        "tensorrt": asdict(recipe) | {"ranges": wider},
     }
     text = json.dumps(content, indent=1)
     one_line_a_list = re.sub(r"\[[^\]]*\]", lambda match: "".join(match[0].split()), text)

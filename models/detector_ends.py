@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 GREY = 114  # what YOLO's training pads with
 ABSENT = -30.0  # the logit of a class that a row does not have
-LEAST_SCORE, GREATEST_SCORE = 1e-4, 0.999  # in FP16 too, their logits are finite
+MARGIN = 1e-4  # keeps the logits of the scores 0 and 1 finite, in FP16 too
 
 
 class Colours(NamedTuple):
@@ -45,8 +45,7 @@ def with_no_object(logits: Tensor) -> Tensor:
 
 
 def logits_of(scores: Tensor) -> Tensor:
-    scores = scores.clamp(LEAST_SCORE, GREATEST_SCORE)
-    return scores.log() - (1 - scores).log()
+    return (scores + MARGIN).log() - ((1 - scores).relu() + MARGIN).log()
 
 
 def centres_of(corners: Tensor) -> Tensor:

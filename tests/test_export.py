@@ -26,9 +26,10 @@ from saytrack.calib.equalise import apply_gains
 from saytrack.export import reference as reference_module
 from saytrack.export.__main__ import main
 from saytrack.export.build import BuildOptions, build_bundle
-from saytrack.export.refit import default_feeds
+from saytrack.export.refit import FRAMES, feeds_of
 from saytrack.export.rtx_layout import lay_out_for_rtx
 from saytrack.models import detector as detr
+from saytrack.models.detector_ends import IMAGENET
 from saytrack.models.head import MexHead, Prompts
 from saytrack.runtime.device import has_nvidia_gpu
 from saytrack.runtime.engines import EncodedPrompts
@@ -85,7 +86,7 @@ def test_the_detector_graph_is_the_original_detr(portable, original_detr):
     labels = read_manifest(portable).labels
     columns = [original_detr.config.label2id[label] for label in labels] + [-1]
     for case in Reference.load(portable).detector[-3::2]:  # wide and portrait
-        pixels = (case.image / 255 - detr.IMAGENET_MEAN) / detr.IMAGENET_DEVIATION
+        pixels = (case.image / 255 - IMAGENET.mean) / IMAGENET.deviation
         expected = original_detr(torch.tensor(pixels).float().permute(2, 0, 1)[None])
         np.testing.assert_allclose(case.logits, expected.logits[0][:, columns], atol=5e-3)
         np.testing.assert_allclose(case.boxes, expected.pred_boxes[0], atol=5e-4)
@@ -199,13 +200,13 @@ def test_wrecked_ranges_are_refused_and_the_old_bundle_stays(
     old.parent.mkdir()
     old.write_bytes((portable / "manifest.json").read_bytes())
     with pytest.raises(saytrack.Error, match="the accuracy gate refuses the bundle"):
-        build_bundle(BuildOptions(target="cpu", source=portable, output=old.parent))
+        build_bundle(BuildOptions("road", "cpu", "int8", source=portable, output=old.parent))
     assert set(tmp_path.rglob("*")) == {ranges.DEFAULT_RANGES, old.parent, old}
 
 
 def test_a_video_of_nothing_is_refused(portable, tmp_path):
     empty = write_images(tmp_path / "wall", [np.full((90, 160, 3), 128, np.uint8)] * 4)
-    options = BuildOptions(target="cpu", source=portable, calib=empty, output=tmp_path / "out")
+    options = BuildOptions("road", "cpu", "int8", portable, calib=empty, output=tmp_path / "out")
     with pytest.raises(saytrack.Error, match="too few objects to tell"):
         build_bundle(options)
     assert list(tmp_path.iterdir()) == [empty]
@@ -217,7 +218,8 @@ def test_the_committed_ranges_cover_their_own_frames(portable, data, cpu):
     model = onnx.load(portable / "detector.onnx")
     if not cpu:
         apply_gains(model, recipe.gains)
-    feeds = default_feeds(data, detr.INPUT_SIZES if cpu else detr.GPU_INPUT_SIZES)[::20]
+    sizes = detr.INPUT_SIZES if cpu else detr.GPU_INPUT_SIZES
+    feeds = feeds_of([data / "vehicle-colour/images"], sizes)[:: FRAMES // 3]
     fitted, committed = ranges.fit_ranges(model, feeds)[recipe.method], recipe.ranges
     assert fitted.keys() == committed.keys()
     for name, (low, high) in fitted.items():
@@ -237,7 +239,7 @@ def test_the_committed_ranges_cover_their_own_frames(portable, data, cpu):
         ("--from {portable} -o {tmp}", "is not a bundle, so it is not replaced"),
         ("--calib {tmp}/absent.mp4", "no such file"),
         ("--calib {tmp}/config.json", "video"),
-        ("--weights {tmp}/absent", "cannot load the head"),
+        ("--weights {tmp}/absent", "--weights takes kitti, commercial or a file"),
         ("--weights {tmp}/config.json", "cannot load the head"),
         ("--detector {tmp}", "is a bert model, not DETR"),
     ],

@@ -12,7 +12,6 @@ from saytrack.export.destination import staged
 from saytrack.export.fp16 import convert_to_fp16
 from saytrack.export.int8 import quantise_weights
 from saytrack.export.options import BuildOptions, choose_precisions
-from saytrack.models.detector import trained_classes
 
 OLD_MANIFEST = '{"saytrack_bundle": 0}'
 
@@ -70,15 +69,10 @@ def test_default_ranges_are_not_applied_to_another_backbone():
         default_recipe("another fingerprint", cpu=True)
 
 
-def test_only_coco_loses_its_unannotated_classes():
-    assert trained_classes({0: "cone", 1: "N/A", 2: "person"}) == [0, 2]
-    assert len(trained_classes(dict.fromkeys(range(91), "person"))) == 80
-
-
 @pytest.mark.parametrize(
     ("target", "available", "expected"),
     [
-        ("cpu", "fp32", "int8"),
+        ("cpu", "fp32", "int8 fp32"),
         ("cuda", "fp32", "int8 fp16 fp32"),
         ("rtx-sm86", "fp32", "fp16"),
         ("onnx", "fp32", "fp32"),
