@@ -184,9 +184,12 @@ def finite(name: str, values: Floats) -> Floats:
 
 
 def measure_detector(
-    engines: Engines, cases: list[DetectorCase], manifest: Manifest
+    engines: Engines,
+    cases: list[DetectorCase],
+    manifest: Manifest,
+    floors: tuple[float, float] | None = None,
 ) -> dict[str, Any]:
-    low, high = gate_floors(cases, manifest)
+    low, high = floors or (manifest.confidence.low, manifest.confidence.high)
     decoded = partial(objects, overlap=manifest.duplicate_overlap)
     expected: list[Match] = []
     built: list[Match] = []
@@ -227,7 +230,8 @@ def run_gate(engines: Engines, reference: Reference, manifest: Manifest) -> dict
 
     All are numbers but `classes`, which holds the detector's measures for each label.
     """
-    measures = measure_detector(engines, reference.detector, manifest)
+    floors = gate_floors(reference.detector, manifest)
+    measures = measure_detector(engines, reference.detector, manifest, floors)
     if manifest.has_token_head:
         measures |= measure_head(engines, reference)
     for name, (least, greatest, meaning) in LIMITS.items():

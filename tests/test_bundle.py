@@ -76,7 +76,7 @@ def test_a_damaged_file_is_named(copy, name, change):
         (lambda content: content[:-40], "is unreadable"),
         (lambda content: content.replace(b'"queries": 100', b'"queries": 900'), "checksum"),
         (lambda content: content.replace(b'"labels"', b'"lapels"'), "checksum"),
-        (lambda content: content.replace(b'_bundle": 1', b'_bundle": 7'), "has format 7"),
+        (lambda content: content.replace(b'_bundle": ', b'_bundle": 7'), "has format 7"),
     ],
 )
 def test_a_damaged_manifest_is_refused(copy, change, cause):
@@ -110,23 +110,18 @@ def test_threads_share_one_set_of_engines(cpu_bundle):
 
 def test_padding_changes_no_sentence_and_nothing_is_truncated(cpu_bundle):
     bundle = Bundle(cpu_bundle)
-    assert len(bundle.tokenizer.encode("car " * 600).ids) == 602
-
-    def encode(*sentences):
-        encodings = bundle.tokenizer.encode_batch(sentences)
-        return bundle.encode_text([x.ids for x in encodings], [x.attention_mask for x in encodings])
-
-    alone, padded = encode("red cars"), encode("red cars", "car " * 30)
-    assert padded["word_keys"].shape == (2, 32, bundle.manifest.head_width)
-    for name in ("sentences", "offsets", "needs", "classes"):
-        np.testing.assert_allclose(padded[name][0], alone[name][0], atol=1e-4)
+    assert len(bundle.reader.tokenizer.encode("car " * 600).ids) == 602
+    alone, padded = map(bundle.reader.encode, (["red cars"], ["red cars", "car " * 30]))
+    assert padded.word_keys.shape == (2, 32, bundle.manifest.head_width)
+    np.testing.assert_allclose(padded.sentences[0], alone.sentences[0], atol=1e-4)
+    np.testing.assert_allclose(padded.offsets[0], alone.offsets[0], atol=1e-4)
 
 
 def test_running_a_bundle_imports_no_framework(cpu_bundle):
     script = """
 import sys, numpy, saytrack
 bundle = saytrack.Bundle(sys.argv[1])
-bundle.encode_text([[101, 102]], [[1, 1]])
+bundle.reader.encode(["red cars"])
 bundle.engines.detect(numpy.zeros((320, 1056, 3), numpy.uint8))
 assert not {"torch", "transformers", "onnx"} & sys.modules.keys()
 """

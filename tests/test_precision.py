@@ -28,11 +28,11 @@ from saytrack.calib.ranges import CLIPPED_ONE_IN, Recipe, fit_ranges
 from saytrack.calib.search import closest, fit_recipe, fragile_layers, output_error, quantised
 from saytrack.export.build import BuildOptions, build_bundle
 from saytrack.export.fp16 import convert_to_fp16
-from saytrack.export.tracing import quiet_libraries, trace
 from saytrack.export.int8 import quantise_for_cpu, quantise_for_tensorrt
 from saytrack.export.onnx_files import constants, load_graph, rebuild, save_graph
 from saytrack.export.precision import convert
 from saytrack.export.reference import calibration_frames, gate_clips, record_reference
+from saytrack.export.tracing import quiet_libraries, trace
 from saytrack.runtime.gate import LIMITS, Reference, measure_head
 from saytrack.runtime.manifest import read_manifest
 from saytrack.runtime.onnx_engines import OnnxEngines
