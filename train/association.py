@@ -15,9 +15,9 @@ import numpy as np
 from saytrack.runtime.detections import Detections
 from saytrack.runtime.engines import Size
 from saytrack.runtime.native.binding import Loop, default_options
-from saytrack.train.kitti_tracks import read_rrc
 from saytrack.train.metrics import NOTHING, Tracks, score
 from saytrack.train.mot_challenge import MotSequence, read_sequences
+from saytrack.train.motion.kitti import read_rrc
 from saytrack.train.noise import jitter, visibility
 from saytrack.train.refer_kitti import FRAME_RATE, ReferKitti
 

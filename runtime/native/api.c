@@ -46,9 +46,8 @@ void st_reset(st_loop *loop) {
     loop->frames = 0;
     loop->live = loop->width = loop->height = 0;
     loop->pyramids[0].width = loop->pyramids[1].width = 0;
-    loop->camera = (camera_path){0};
+    loop->motion = (scene_motion){0};
     loop->scene_colour = (scene_colour){0};
-    memset(loop->camera_rates, 0, sizeof loop->camera_rates);
     loop->result =
         (st_result){.tracks = loop->rows, .scores = loop->scores, .matches = loop->matches};
 }

@@ -1,94 +1,158 @@
-/* Each track's recent boxes, and their trends over three spans of time.
- *
- * Signals are in units that survive a change of camera: the frame's longer side, or the object's
- * own height. By similar triangles, offset from the centre over box height is the object's distance
- * to the side in its own heights, whatever the lens. Depth assumes a lens of about 80 degrees. */
+/* Each track's trends over four spans of time, and the camera's motion beside them. A trend is
+ * linear in its signal, so the camera's part can be taken out of a slope by a subtraction. */
 #include "internal.h"
 
-static const double SAMPLE_SECONDS = 0.06; /* HISTORY of these cover the longest span */
-static const float SPAN_SECONDS[SPANS] = {0.42f, 1.05f, 2.55f};
-static const float LEAST_SECONDS[SPANS] = {0.18f, 0.55f, 1.35f};
-static const float FOCAL_LENGTH = 0.6f;
+static const double SAMPLE_SECONDS = 0.06, MOTION_SECONDS = 0.18;
+static const float FADE_SECONDS[SPANS] = {0.12f, 0.3f, 0.8f, 4};
+/* A box that the frame cuts says little, so the longer spans hold on to what came before. */
+static const float CUT_WEIGHT[SPANS] = {1, 0.5f, 0.02f, 0.005f};
+static const float USUAL_FOCAL_LENGTH = 0.6f; /* a lens of 80 degrees */
+static const float USUAL_HEIGHT = 1.6f;       /* metres, of a camera */
+static const float CAMERA_SMOOTHING_SECONDS = 0.5f;
 
-void measure_signals(const st_loop *loop, const float *box, float *signals) {
-    float side = greater(loop->width, loop->height), border = 0.005f * side;
-    float width = greater((box[2] - box[0]) / side, 1e-3f),
-          height = greater((box[3] - box[1]) / side, 1e-3f);
-    signals[SIGNAL_X] = (box[0] + box[2] - loop->width) / 2 / side;
-    signals[SIGNAL_BOTTOM] = (box[3] - loop->height / 2.0f) / side;
-    signals[SIGNAL_LOG_WIDTH] = logf(width);
-    signals[SIGNAL_LOG_HEIGHT] = logf(height);
-    signals[SIGNAL_LATERAL] = signals[SIGNAL_X] / height;
-    signals[SIGNAL_DEPTH] = FOCAL_LENGTH / height;
-    signals[SIGNAL_CUT] =
-        box[0] < border || box[2] > loop->width - border || box[3] > loop->height - border;
+view view_of(const st_loop *loop, const float *box) {
+    float side = greater(loop->width, loop->height), border = 0.005f * side, edges[4];
+    for (int at = 0; at < 4; at++)
+        edges[at] = clamp((box[at] - (at % 2 ? loop->height : loop->width) / 2.0f) / side, -2, 2);
+    view seen = {.left = edges[0],
+                 .top = edges[1],
+                 .right = edges[2],
+                 .bottom = edges[3],
+                 .x = (edges[0] + edges[2]) / 2,
+                 .width = greater(edges[2] - edges[0], 1e-3f),
+                 .height = greater(edges[3] - edges[1], 1e-3f),
+                 .cut_left = (box[0] < border),
+                 .cut_top = (box[1] < border),
+                 .cut_right = (box[2] > loop->width - border),
+                 .cut_bottom = (box[3] > loop->height - border)};
+    seen.lateral = seen.x / seen.height;
+    seen.cut = seen.cut_left || seen.cut_top || seen.cut_right || seen.cut_bottom;
+    return seen;
 }
 
-static const sample *sample_ago(const track *subject, int steps) {
-    return &subject->history[(subject->newest + HISTORY - steps) % HISTORY];
+/* The tangent of the angle by which a row of the image lies under the horizon. */
+float dip_of(const scene_motion *scene, float y) {
+    float forward = scene->focal_length * scene->pitch_cosine - y * scene->pitch_sine;
+    return (y * scene->pitch_cosine + scene->focal_length * scene->pitch_sine) /
+           greater(forward, 0.1f * scene->focal_length);
+}
+
+void measure_levels(const st_loop *loop, const view *box, float *levels) {
+    const scene_motion *scene = &loop->motion;
+    levels[SIGNAL_LEFT] = box->left / box->height;
+    levels[SIGNAL_RIGHT] = box->right / box->height;
+    levels[SIGNAL_DEPTH] = scene->focal_length / box->height;
+    levels[SIGNAL_LOG_WIDTH] = logf(box->width);
+    levels[SIGNAL_LOG_HEIGHT] = logf(box->height);
+    levels[SIGNAL_CUT] = box->cut;
+    levels[SIGNAL_GROUND_X] = levels[SIGNAL_GROUND_Z] = levels[SIGNAL_STATURE] = 0;
+    if (!loop->lens.field_of_view) return;
+    float over = loop->lens.height ? loop->lens.height : USUAL_HEIGHT;
+    float dip = dip_of(scene, box->bottom), ahead = over / greater(dip, 0.02f);
+    levels[SIGNAL_GROUND_Z] = ahead;
+    levels[SIGNAL_GROUND_X] =
+        box->x / scene->focal_length * (ahead * scene->pitch_cosine + over * scene->pitch_sine);
+    levels[SIGNAL_STATURE] = clamp(ahead * (dip - dip_of(scene, box->top)), 0, 6);
+}
+
+/* `affine` is the image's motion in frame pixels, or NULL. */
+void record_camera(st_loop *loop, const float *affine) {
+    scene_motion *scene = &loop->motion;
+    camera_path *path = &scene->camera;
+    float x = loop->width / 2.0f, y = loop->height / 2.0f, side = 2 * greater(x, y);
+    float angle = loop->lens.field_of_view, seconds = lesser(loop->elapsed, MAX_GAP_SECONDS);
+    scene->focal_length = angle ? x / side / tanf(angle / 2) : USUAL_FOCAL_LENGTH;
+    scene->pitch_sine = sinf(loop->lens.pitch), scene->pitch_cosine = cosf(loop->lens.pitch);
+    if (loop->ego_known) {
+        path->ego_yaw += loop->ego.yaw_rate * seconds, path->yaw += loop->ego.yaw_rate * seconds;
+        path->travel += loop->ego.speed * seconds, path->ego_seconds += seconds;
+    }
+    if (!affine || seconds <= 1e-6f) return;
+    float steps[3] = {clamp((affine[0] * x + affine[1] * y + affine[2] - x) / side, -2, 2),
+                      clamp((affine[3] * x + affine[4] * y + affine[5] - y) / side, -2, 2),
+                      logf(affine[0] * affine[4] - affine[1] * affine[3]) / 2};
+    path->pan += steps[0], path->tilt += steps[1], path->zoom += steps[2];
+    path->seconds += seconds;
+    if (!loop->ego_known) path->yaw += steps[0] / scene->focal_length;
+    float share = 1 - expf(-seconds / (float)fmin(CAMERA_SMOOTHING_SECONDS, path->seconds));
+    for (int axis = 0; axis < 3; axis++)
+        scene->camera_rates[axis] += share * (steps[axis] / seconds - scene->camera_rates[axis]);
+}
+
+static void measure_steps(const st_loop *loop, const track_motion *was, const view *box,
+                          float seconds, float *steps) {
+    const camera_path *now = &loop->motion.camera, *then = &was->camera;
+    float per_height = 2 / (box->height + was->box.height);
+    float pan = (float)(now->pan - then->pan), tilt = (float)(now->tilt - then->tilt),
+          zoom = (float)(now->zoom - then->zoom), yaw = (float)(now->yaw - then->yaw);
+    steps[SIGNAL_X] = (box->x - was->box.x) * per_height;
+    steps[SIGNAL_BOTTOM] = (box->bottom - was->box.bottom) * per_height;
+    steps[SIGNAL_CROWD_PAN] = was->crowd_pan * seconds * per_height;
+    steps[SIGNAL_PAN] = pan * per_height;
+    steps[SIGNAL_CARRIED_X] = (pan + zoom * box->x) * per_height;
+    steps[SIGNAL_CARRIED_Y] = (tilt + zoom * box->bottom) * per_height;
+    steps[SIGNAL_ZOOM] = zoom;
+    steps[SIGNAL_YAW] = yaw;
+    steps[SIGNAL_EGO_SWEEP] =
+        (float)(now->ego_yaw - then->ego_yaw) * loop->motion.focal_length * per_height;
+    steps[SIGNAL_YAW_DEPTH] = yaw * box->lateral;
+    steps[SIGNAL_TRAVEL] = (float)(now->travel - then->travel);
+    steps[SIGNAL_CAMERA_SECONDS] = (float)(now->seconds - then->seconds);
+    steps[SIGNAL_EGO_SECONDS] = (float)(now->ego_seconds - then->ego_seconds);
+}
+
+/* Welford's update, with weights. */
+static void extend_trend(trend *restrict fit, const float *restrict steps, float seconds,
+                         float weight, float fade) {
+    float old = fit->weight * fade;
+    fit->weight = old + weight;
+    float share = weight / fit->weight, kept = old / fit->weight, late = seconds - fit->time_lag;
+    fit->time_variance = kept * (fit->time_variance + share * late * late);
+    fit->time_lag = -kept * late;
+    for (int signal = 0; signal < SIGNALS; signal++) {
+        /* A signal that stays put would fade into denormal numbers, which are slow. */
+        float surprise = steps[signal] - fit->lag[signal] + 1e-9f;
+        fit->covariance[signal] = kept * (fit->covariance[signal] + share * late * surprise);
+        fit->variance[signal] = kept * (fit->variance[signal] + share * surprise * surprise);
+        fit->lag[signal] = -kept * surprise;
+    }
+}
+
+static void add_sample(const st_loop *loop, track *subject) {
+    track_motion *motion = &subject->motion;
+    view box = view_of(loop, subject->box);
+    float levels[LEVELS], steps[SIGNALS] = {0}, seconds = 0;
+    measure_levels(loop, &box, levels);
+    if (motion->begun) {
+        seconds = (float)fmin(loop->time - motion->last, MAX_GAP_SECONDS);
+        for (int at = 0; at < LEVELS; at++) steps[at] = levels[at] - motion->levels[at];
+        measure_steps(loop, motion, &box, seconds, steps);
+    } else {
+        motion->begun = true, motion->first = loop->time;
+    }
+    float sharpness = lesser(box.height / 0.1f, 1); /* a small box gives a poor depth */
+    for (int span = 0; span < SPANS; span++) {
+        float weight = (seconds ? lesser(seconds, 0.2f) : 0.1f) * (box.cut ? CUT_WEIGHT[span] : 1);
+        if (span == SPAN_LIFE) weight *= sharpness * sharpness;
+        extend_trend(&motion->trends[span], steps, seconds, weight,
+                     greater(expf(-seconds / FADE_SECONDS[span]), 0.1f));
+    }
+    motion->last = loop->time, motion->camera = loop->motion.camera, motion->box = box;
+    memcpy(motion->levels, levels, sizeof levels);
+}
+
+bool has_motion(const track *subject) {
+    return subject->motion.last - subject->motion.first >= MOTION_SECONDS;
 }
 
 void record_history(st_loop *loop) {
     for (int index = 0; index < loop->live; index++) {
         track *subject = loop->tracks[index];
-        if (subject->detection_index < 0) continue;
-        if (subject->samples && loop->time - sample_ago(subject, 0)->time < SAMPLE_SECONDS)
-            continue;
-        subject->newest = (subject->newest + 1) % HISTORY;
-        subject->samples += subject->samples < HISTORY;
-        sample *newest = &subject->history[subject->newest];
-        newest->time = loop->time;
-        newest->camera = loop->camera;
-        measure_signals(loop, subject->box, newest->signals);
+        if (subject->detection_index >= 0 &&
+            (!subject->motion.begun || loop->time - subject->motion.last >= SAMPLE_SECONDS))
+            add_sample(loop, subject);
     }
-}
-
-static float seconds_back(const track *subject, int steps) {
-    return (float)(sample_ago(subject, 0)->time - sample_ago(subject, steps)->time);
-}
-
-bool has_motion(const track *subject) {
-    return subject->samples && seconds_back(subject, subject->samples - 1) >= LEAST_SECONDS[0];
-}
-
-/* Least-squares lines through a span's samples. A span reaches further back to bridge a gap. */
-trend fit_trend(const track *subject, int span) {
-    trend fit = {0};
-    int count = 1;
-    while (count < subject->samples && (seconds_back(subject, count) <= SPAN_SECONDS[span] ||
-                                        seconds_back(subject, count - 1) < LEAST_SECONDS[span]))
-        count++;
-    if (count < 2 || (fit.covered = seconds_back(subject, count - 1)) < LEAST_SECONDS[span])
-        return fit;
-    fit.known = true;
-
-    float mean_time = 0, spread = 0, scatter = 0;
-    for (int step = 0; step < count; step++) {
-        mean_time -= seconds_back(subject, step) / count;
-        for (int signal = 0; signal < SIGNALS; signal++)
-            fit.mean[signal] += sample_ago(subject, step)->signals[signal] / count;
-    }
-    for (int step = 0; step < count; step++) {
-        const float *signals = sample_ago(subject, step)->signals;
-        float time = -seconds_back(subject, step) - mean_time,
-              height = signals[SIGNAL_LOG_HEIGHT] - fit.mean[SIGNAL_LOG_HEIGHT];
-        spread += time * time;
-        scatter += height * height;
-        for (int signal = 0; signal < SIGNALS; signal++)
-            fit.slope[signal] += time * (signals[signal] - fit.mean[signal]);
-    }
-    for (int signal = 0; signal < SIGNALS; signal++) fit.slope[signal] /= spread;
-    float growth = fit.slope[SIGNAL_LOG_HEIGHT];
-    fit.height_scatter = sqrtf(greater(scatter - growth * growth * spread, 0) / count);
-
-    const camera_path *now = &sample_ago(subject, 0)->camera,
-                      *then = &sample_ago(subject, count - 1)->camera;
-    double seconds = now->seconds - then->seconds;
-    fit.camera_known = seconds > 0.6 * fit.covered;
-    if (fit.camera_known) {
-        fit.pan = (float)((now->pan - then->pan) / seconds);
-        fit.tilt = (float)((now->tilt - then->tilt) / seconds);
-        fit.zoom = (float)((now->zoom - then->zoom) / seconds);
-    }
-    return fit;
+    if (loop->frames > 1 && loop->time - loop->motion.polled < SAMPLE_SECONDS) return;
+    loop->motion.polled = loop->time;
+    poll_crowd(loop);
 }

@@ -17,20 +17,9 @@ enum {
     SMALL_PIXELS = 81920, /* the one image that colour and camera motion read */
     PYRAMID_LEVELS = 4,
     OWNER_CELL = 2, /* small-image pixels along one cell of the owner map */
-    HISTORY = 48,
-    SPANS = 3,
     EDGES_PER_ROW = 16,
     ID_TABLE = 2 * ST_MAX_DETECTIONS,
 };
-
-enum {
-    TOKEN_PLACE,
-    TOKEN_MOTION,
-    TOKEN_NEIGHBOURS = TOKEN_MOTION + SPANS,
-    TOKEN_PARTNERS = 8,
-    TOKEN_COLOUR = TOKEN_PARTNERS + ST_PARTNERS,
-};
-_Static_assert(TOKEN_COLOUR + 4 == ST_TRACK_TOKENS, "every track token has a place");
 
 #define MAX_GAP_SECONDS 10 /* no track outlives a longer pause between two frames */
 
@@ -41,6 +30,19 @@ static inline float greater(float a, float b) { return a > b ? a : b; }
 static inline float clamp(float value, float low, float high) {
     return lesser(greater(value, low), high);
 }
+
+#include "motion.h"
+
+enum {
+    TOKEN_PLACE,
+    TOKEN_SPANS,
+    TOKEN_RELATIVE_PACES = TOKEN_SPANS + SPANS,
+    TOKEN_PACES,
+    TOKEN_COURSE,
+    TOKEN_PARTNERS,
+    TOKEN_COLOUR = TOKEN_PARTNERS + ST_PARTNERS,
+};
+_Static_assert(TOKEN_COLOUR + 4 == ST_TRACK_TOKENS, "every track token has a place");
 
 /* geometry.c */
 typedef struct {
@@ -104,27 +106,6 @@ void kalman_warp(kalman *filter, const float *affine);
 void kalman_update(kalman *filter, const float *box, float doubt, const st_options *options);
 void kalman_box(const kalman *filter, float *box);
 
-/* The camera's motion added up since the first frame, over the `seconds` in which it was known. */
-typedef struct {
-    double pan, tilt, zoom, seconds;
-} camera_path;
-
-enum {
-    SIGNAL_X,
-    SIGNAL_BOTTOM,
-    SIGNAL_LOG_WIDTH,
-    SIGNAL_LOG_HEIGHT,
-    SIGNAL_LATERAL,
-    SIGNAL_DEPTH,
-    SIGNAL_CUT,
-    SIGNALS
-};
-typedef struct {
-    double time;
-    camera_path camera;
-    float signals[SIGNALS];
-} sample;
-
 typedef struct {
     kalman filter;
     int64_t id;
@@ -133,9 +114,8 @@ typedef struct {
     float label_support, confidence;
     float box[4];
     double born, seen;
-    int32_t samples, newest; /* of the ring `history` */
     track_colour colour;
-    sample history[HISTORY];
+    track_motion motion;
     double scored;
     float logits[ST_MAX_PROMPTS]; /* smoothed; NaN until there is evidence */
     uint8_t matches[ST_MAX_PROMPTS];
@@ -160,11 +140,6 @@ void build_pyramid(pyramid *grey, const small_image *image);
 camera_state measure_camera_motion(const pyramid *before, const pyramid *now,
                                    const small_image *image, float *affine);
 
-typedef struct {
-    bool known, camera_known;
-    float covered, mean[SIGNALS], slope[SIGNALS], height_scatter, pan, tilt, zoom;
-} trend;
-
 struct st_loop {
     st_options options;
     enum { PHASE_IDLE, PHASE_BEGUN, PHASE_TRACKED, PHASE_FINISHED } phase;
@@ -186,8 +161,7 @@ struct st_loop {
     scene_colour scene_colour;
 
     bool camera_known;
-    camera_path camera;
-    float camera_rates[3];    /* pan, tilt and zoom a second, smoothed */
+    scene_motion motion;
     float shared_velocity[2]; /* of all tracks in this frame, beyond their filters' own */
     int current_pyramid;
 
@@ -208,7 +182,7 @@ struct st_loop {
 
     keyed order[ST_MAX_TRACKS], second_order[ST_MAX_TRACKS];
     track *track_of[ST_MAX_DETECTIONS];
-    trend trends[ST_MAX_TRACKS][SPANS];
+    surroundings surroundings[ST_MAX_TRACKS];
     assignment assignment;
     decoder decoder;
     resizer resizer;
@@ -236,12 +210,23 @@ void predict_tracks(st_loop *loop, const float *camera_motion);
 void update_tracks(st_loop *loop, const st_detections *detections, const st_confidence *confidence);
 void report_tracks(st_loop *loop);
 
-/* history.c, tokens.c, scores.c */
-void measure_signals(const st_loop *loop, const float *box, float *signals);
+/* history.c */
+view view_of(const st_loop *loop, const float *box);
+float dip_of(const scene_motion *scene, float y);
+void measure_levels(const st_loop *loop, const view *box, float *levels);
+void record_camera(st_loop *loop, const float *affine);
 void record_history(st_loop *loop);
 bool has_motion(const track *subject);
-trend fit_trend(const track *subject, int span);
+
+/* crowd.c, partners.c, tokens.c */
+enum { CROWD_FEATURES = 12 };
+void poll_crowd(st_loop *loop);
+void write_crowd(st_loop *loop);
+void write_partners(st_loop *loop);
+void write_course(const st_loop *loop, const track *subject, const float *crowd, float *row);
 void write_tokens(st_loop *loop);
+
+/* scores.c */
 void remap_scores(st_loop *loop, int count, const st_prompt *prompts);
 void smooth_scores(st_loop *loop, const float *logits);
 

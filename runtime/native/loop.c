@@ -9,7 +9,6 @@
         if (status != ST_OK) return status;                                                        \
     } while (0)
 
-static const float CAMERA_SMOOTHING_SECONDS = 0.5f;
 static const float CUT_SECONDS = 0.3f; /* frames further apart may look unlike with no cut */
 
 /* Makes the detector's input, where there is a detector, and the small image. */
@@ -49,20 +48,6 @@ static camera_state find_camera_motion(st_loop *loop, const float *supplied, flo
     return state;
 }
 
-static void record_camera_motion(st_loop *loop, const float *affine) {
-    float x = loop->width / 2.0f, y = loop->height / 2.0f, side = 2 * greater(x, y);
-    float steps[3] = {(affine[0] * x + affine[1] * y + affine[2] - x) / side,
-                      (affine[3] * x + affine[4] * y + affine[5] - y) / side,
-                      logf(affine[0] * affine[4] - affine[1] * affine[3]) / 2};
-    camera_path *path = &loop->camera;
-    *path = (camera_path){path->pan + steps[0], path->tilt + steps[1], path->zoom + steps[2],
-                          path->seconds + loop->elapsed};
-    float share = 1 - expf(-loop->elapsed / (float)fmin(CAMERA_SMOOTHING_SECONDS, path->seconds));
-    for (int axis = 0; axis < 3; axis++)
-        loop->camera_rates[axis] +=
-            share * (steps[axis] / loop->elapsed - loop->camera_rates[axis]);
-}
-
 st_status st_begin_frame(st_loop *loop, const st_frame *frame, const st_engines *detector) {
     TRY(check_frame(loop, frame, detector));
     enter_stage(loop, ST_PREPROCESS);
@@ -79,11 +64,13 @@ st_status st_begin_frame(st_loop *loop, const st_frame *frame, const st_engines 
     float affine[6];
     camera_state camera = find_camera_motion(loop, frame->camera_motion, affine);
     loop->camera_known = camera == CAMERA_KNOWN;
-    if (loop->camera_known && loop->width && loop->elapsed > 1e-6f)
-        record_camera_motion(loop, affine);
+    if (loop->width) record_camera(loop, loop->camera_known ? affine : NULL);
     bool cut =
         camera == CAMERA_CUT && loop->elapsed < CUT_SECONDS && loop->id_source != IDS_CALLERS;
-    if (cut || loop->elapsed > MAX_GAP_SECONDS) loop->live = 0, loop->fresh = true;
+    if (cut || loop->elapsed > MAX_GAP_SECONDS) {
+        loop->live = 0, loop->fresh = true;
+        memset(loop->motion.witnesses, 0, sizeof loop->motion.witnesses);
+    }
     predict_tracks(loop, loop->camera_known ? affine : NULL);
     loop->phase = PHASE_BEGUN;
     enter_stage(loop, ST_DETECT);

@@ -43,7 +43,7 @@ static track *start_track(st_loop *loop, const float *box) {
     if (loop->live == ST_MAX_TRACKS) drop_tracks(loop, unmatched);
     if (loop->live == loop->pooled) loop->tracks[loop->live] = &loop->pool[loop->pooled++];
     track *subject = loop->tracks[loop->live++];
-    memset(subject, 0, offsetof(track, history));
+    memset(subject, 0, offsetof(track, scored));
     kalman_start(&subject->filter, box, &loop->options);
     subject->born = subject->scored = loop->time;
     for (int prompt = 0; prompt < loop->prompts; prompt++)

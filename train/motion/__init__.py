@@ -1,0 +1,1 @@
+"""Teaches `MotionNet` place, motion and relations, from simulated scenes and real tracks."""
