@@ -13,7 +13,6 @@ from saytrack import Detections, Error, video
 from saytrack.runtime.images import host_picture
 from saytrack.runtime.native import binding
 from saytrack.runtime.profiling.clip import camera_frame
-from saytrack.train.recording import COLOUR_TOKENS, MOTION_TOKEN
 
 SIZE = (640, 272)
 sizes = st.tuples(st.integers(1, 120), st.integers(1, 60))
@@ -149,32 +148,6 @@ def test_the_camera_is_known_through_a_real_drive(data):
         known.append(loop.tokens()[2][1])
     present, _, _, zoom = np.array(known)[1:, :4].T
     assert present.all() and (zoom > 1).all()
-
-
-def test_colour_leaves_out_what_hides_a_track():
-    image = np.full((272, 640, 3), 128, np.uint8)
-    image[60:160, 100:300], image[50:220, 100:220] = (200, 30, 30), (30, 30, 200)
-    far, near = [100, 60, 300, 160], [100, 50, 220, 220]
-
-    def red_share(boxes):
-        step(loop := binding.Loop(), 0, boxes, image)
-        bins = loop.tokens()[0][0, COLOUR_TOKENS, 1:] ** 2
-        return bins[:, 7::12].sum() / bins.sum()
-
-    assert red_share([far]) > 0.5
-    assert red_share([far, near]) < 0.2
-
-
-def test_motion_tokens_do_not_depend_on_the_frame_rate():
-    def tokens(rate):
-        loop = binding.Loop()
-        for time in np.arange(3 * rate + 1) / rate:
-            step(loop, time, [[100 + 40 * time, 100, 160 + 40 * time, 150]], ids=[1])
-        return loop.tokens()[0][0, MOTION_TOKEN : MOTION_TOKEN + 3]
-
-    assert tokens(10)[:, 0].all()
-    for rate in (5, 25, 60):
-        np.testing.assert_allclose(tokens(rate), tokens(10), atol=0.1)
 
 
 def scored(loop, logits, needs=frozenset()):

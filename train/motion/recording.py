@@ -9,9 +9,10 @@ from numpy.random import Generator
 from saytrack.models.facts import BODIES, FEATURES, MOTION_ROWS, PARTNERS, PLACE, RELATIONS
 from saytrack.runtime.native.binding import TRACK_ROW, CheckedDetections, Loop
 from saytrack.train.facts import UNKNOWN
+from saytrack.train.lexicon import BODY_OF
 from saytrack.train.motion.clip import Clip
 from saytrack.train.motion.simulator import pairs_within
-from saytrack.train.motion.truth import ANIMALS, Array
+from saytrack.train.motion.truth import Array
 
 FIRST_SPAN = 1  # the row that is present once a track has motion
 
@@ -35,10 +36,6 @@ class Samples(NamedTuple):
 
 def concatenate(parts: Iterable[Samples]) -> Samples:
     return Samples(*map(np.concatenate, zip(*parts, strict=True)))
-
-
-def _body(label: str) -> int:
-    return BODIES.index(label if label in BODIES else "animal" if label in ANIMALS else "other")
 
 
 def _relations(clip: Clip, numbers: Array, detections: Array, partners: Array) -> Array:
@@ -95,7 +92,7 @@ def record(clip: Clip, keep: Array, loop: Loop) -> Samples:
     partners = np.where(features[:, -PARTNERS:, 0] > 0, labelled[:, 1:], -1)
     return Samples(
         features.astype(np.float16),
-        np.array([_body(name) for name in names.tolist()], np.int8)[labelled],
+        np.array([BODIES.index(BODY_OF.get(name, "other")) for name in names], np.int8)[labelled],
         facts,
         _relations(clip, numbers, detections, partners),
         detections,
