@@ -1,4 +1,4 @@
-"""Accuracy on Refer-KITTI: video 0003 from pixels, and the official test split from boxes."""
+"""Accuracy on Refer-KITTI's video 0003 from pixels, beside the peers."""
 
 from collections import defaultdict
 
@@ -7,11 +7,11 @@ from bench.peer_trackers import track_query
 from bench.report import Findings, Row, Setup, Target
 from saytrack.train.evaluation import answer_task, select_perfectly
 from saytrack.train.metrics import Tracks, score
-from saytrack.train.refer_kitti import CONVENTIONS, TEST_VIDEOS, ReferKitti
+from saytrack.train.refer_kitti import ReferKitti
 from saytrack.train.referring_task import Task, load_task
 
 VIDEO = "0003"
-TARGET_HOTA = 53.0
+TARGET_HOTA = 62.0
 # The peers get their best threshold on the very video that is scored; saytrack keeps its default.
 OWL_THRESHOLDS = (0.02, 0.025, 0.03, 0.04, 0.05)
 DETR_THRESHOLDS = (0.9, 0.97)
@@ -19,7 +19,6 @@ DETR_THRESHOLDS = (0.9, 0.97)
 SAYTRACK = "saytrack"
 OWL = "OWL-ViT with the sentence as its query + ByteTrack"
 DETR = "DETR + ByteTrack, every car, sentence ignored"
-IGNORED = "Sentence ignored"
 CEILING = "saytrack's tracks, perfectly selected (a ceiling)"
 
 
@@ -36,7 +35,7 @@ def from_pixels(setup: Setup) -> Findings:
             best = max(by_threshold, key=by_threshold.__getitem__)
             hota[peer].append(by_threshold[best])
             notes[peer].append(f"threshold {best}")
-        hota[CEILING].append(pooled_hota(_perfect_pairs(task, answers.tracks)))
+        hota[CEILING].append(pooled_hota(perfect_pairs(task, answers.tracks)))
 
     rows: list[Row] = [
         {"System": name, "HOTA": plain, "Mirrored": mirrored, "Notes": "; ".join(notes[name])}
@@ -51,31 +50,6 @@ def from_pixels(setup: Setup) -> Findings:
     )
     title = f"Refer-KITTI video {VIDEO} from pixels, corrected ground truth"
     return Findings(title, rows, [target])
-
-
-def from_boxes(setup: Setup) -> Findings:
-    data = ReferKitti(setup.data / "refer-kitti")
-    rows: list[Row] = []
-    for convention in CONVENTIONS:
-        ours, ignored, perfect, refused = [], [], [], 0
-        for video in TEST_VIDEOS:
-            task = load_task(data, video, convention=convention, no_appearance=True)
-            supplied = task.read_tracks(data.root / "NeuralSORT")
-            answers = answer_task(task, setup.bundle, supplied)
-            ours += answers.pairs(task)
-            ignored += [(question.truth, supplied.tracks) for question in task.questions]
-            perfect += _perfect_pairs(task, supplied.tracks)
-            refused += len(answers.refusals)
-        rows.append(
-            {
-                "Ground truth": convention,
-                SAYTRACK: pooled_hota(ours),
-                "Refused": f"{refused} of {len(ours)}",
-                IGNORED: pooled_hota(ignored),
-                "Perfect selection (a ceiling)": pooled_hota(perfect),
-            }
-        )
-    return Findings("Refer-KITTI test split, no-appearance subset, NeuralSORT's boxes: HOTA", rows)
 
 
 def _sweep_owl(task: Task) -> dict[float, float]:
@@ -103,7 +77,7 @@ def _sweep_detr(task: Task) -> dict[float, float]:
     }
 
 
-def _perfect_pairs(task: Task, tracks: Tracks) -> list[tuple[Tracks, Tracks]]:
+def perfect_pairs(task: Task, tracks: Tracks) -> list[tuple[Tracks, Tracks]]:
     return [(each.truth, select_perfectly(each.truth, tracks)) for each in task.questions]
 
 

@@ -1,21 +1,25 @@
-"""Label names, the numbers that the C loop knows them by, and their class tokens."""
+"""Label names, the numbers that the C loop knows them by, and the class that each one means."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping, Sequence
 
-import numpy as np
-
-from saytrack.runtime.bundle import Bundle
-from saytrack.runtime.engines import CLASS_FEATURES, Floats
 from saytrack.runtime.errors import Error
 
 MAX_LABELS = 4096
+UNKNOWN_CLASS = "unknown"
+
+
+def class_of(label: str, label_classes: Mapping[str, str]) -> str:
+    """By its last words, where English has the noun: "Passenger_Car" is a car, "bus stop" is not."""
+    words = re.findall(r"[^\W\d_]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", label).casefold())
+    endings = (" ".join(words[-count:]) for count in (3, 2, 1))
+    return next((label_classes[each] for each in endings if each in label_classes), UNKNOWN_CLASS)
 
 
 class LabelTable:
     def __init__(self) -> None:
         self.names: tuple[str, ...] = ()
         self._numbers: dict[str, int] = {}
-        self.tokens: Floats = np.empty((0, CLASS_FEATURES), np.float32)  # [names, C]
 
     def numbers(self, names: Sequence[str]) -> list[int]:
         known = self._numbers
@@ -27,7 +31,3 @@ class LabelTable:
             raise Error(f"a tracker can know at most {MAX_LABELS} different labels")
         self.names, self._numbers = grown, {name: number for number, name in enumerate(grown)}
         return self.numbers(names)
-
-    def encode(self, bundle: Bundle) -> None:
-        if len(self.names) > len(self.tokens):
-            self.tokens = np.array([bundle.reader.class_token(name) for name in self.names])

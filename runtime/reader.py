@@ -1,40 +1,118 @@
-"""A bundle's language side: sentences and label names -> what the head needs."""
+"""A bundle's language side: sentences -> what the head and the loop need, off the frame path."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from tokenizers import Tokenizer
 
 from saytrack.runtime.engines import MAX_WORD_PIECES, EncodedPrompts, Floats
+from saytrack.runtime.errors import Error, UnsupportedPrompt
+from saytrack.runtime.labels import class_of
+from saytrack.runtime.native.binding import RANKS, Asked
 from saytrack.runtime.onnx_engines import Graph
-from saytrack.runtime.vocabulary import words_of
+from saytrack.runtime.vocabulary import Reading, Vocabulary
 
 TOKENIZER = "tokenizer.json"
 CLASS_TOKENS = "classes.npy"  # in the order of the card's `classes`
-CARD_KEYS = {"terms", "vocabulary", "threshold", "classes", "literals"}
+CARD_KEYS = {
+    *("terms", "threshold", "vocabulary", "classes", "groups", "label_classes", "literals"),
+    *("needed_by", "learned_needs", "checks_reading"),
+}
 TEXT_BATCH = 16  # bounds the language model's working memory
+
+
+@dataclass(frozen=True)
+class PromptSet:
+    encoded: EncodedPrompts
+    asked: tuple[Asked, ...]
+    stand_ins: dict[str, str]  # of each own label that a sentence names
+    named: dict[str, str]  # each class, group and own label that is named -> a sentence that does
 
 
 class Reader:
     def __init__(self, folder: Path, card: Mapping[str, Any]) -> None:
-        self.tokenizer = Tokenizer.from_file(str(folder / TOKENIZER))
+        self._card, self._vocabulary = card, Vocabulary(card["vocabulary"])
+        self._tokenizer = Tokenizer.from_file(str(folder / TOKENIZER))
         self._text = Graph(folder / "text.onnx", mapped=True)
         self._tokens = dict(zip(card["classes"], np.load(folder / CLASS_TOKENS), strict=True))
+        self._literals: NDArray[np.str_] = np.array(card["literals"])
 
-    def class_token(self, label: str) -> Floats:
-        token: Floats = self._tokens.get(label, self._tokens["unknown"])
-        return token
+    def class_of(self, label: str) -> str:
+        return class_of(label, self._card["label_classes"])
+
+    def classes_in(self, name: str) -> Sequence[str]:
+        """Of a class or group. Empty for an own label, and for "anything"."""
+        members: Sequence[str] = self._card["groups"].get(name, ())
+        return members
+
+    def class_token(self, label: str, stand_in: str | None = None) -> Floats:
+        token: Floats = self._tokens[self.class_of(label)]
+        return token + self._tokens[stand_in] if stand_in else token
 
     def encode(self, sentences: Sequence[str]) -> EncodedPrompts:
-        encodings = self.tokenizer.encode_batch([" ".join(words_of(each)) for each in sentences])
-        ids = np.array([each.ids[:MAX_WORD_PIECES] for each in encodings], np.int64)
-        mask = np.array([each.attention_mask[:MAX_WORD_PIECES] for each in encodings], np.float32)
+        return self.read(sentences).encoded
+
+    def read(
+        self, sentences: Sequence[str], labels: Collection[str] = (), *, any_noun: bool = False
+    ) -> PromptSet:
+        """`labels` are the user's own detector's. With `any_noun`, sentences may bring more."""
+        vocabulary = self._vocabulary
+        readings = [vocabulary.read(each, labels, any_noun=any_noun) for each in sentences]
+        own = dict.fromkeys(label for reading in readings for label in reading.labels)
+        numbers = {label: number for number, label in enumerate(own)}
+        if len(own) > (most := len(vocabulary.stand_ins)):
+            raise Error(f"a tracker's sentences can name at most {most} classes beyond COCO's")
+        readings = [
+            vocabulary.read(sentence, numbers, any_noun=any_noun) if reading.labels else reading
+            for sentence, reading in zip(sentences, readings, strict=True)
+        ]
+        text = self._run_text(sentences, readings)
+        heard = [frozenset(self._literals[row > 0].tolist()) for row in text.pop("asked")]
+        stand_ins = {label: vocabulary.stand_ins[number] for label, number in numbers.items()}
+        labels_of = {stand_in: label for label, stand_in in stand_ins.items()}
+        meant = [
+            x.query.asked if x.query else each for x, each in zip(readings, heard, strict=True)
+        ]
+        named = {
+            labels_of.get(name, name): sentence
+            for sentence, each in zip(sentences, meant, strict=True)
+            for literal in sorted(each)
+            if (name := literal.removeprefix("partner ")) in labels_of
+            or name == "anything"
+            or self.classes_in(name)
+        }
+        asked = tuple(map(self._asked, sentences, readings, heard))
+        return PromptSet(EncodedPrompts(**text), asked, stand_ins, named)
+
+    def _run_text(self, sentences: Sequence[str], readings: Sequence[Reading]) -> dict[str, Floats]:
+        encodings = self._tokenizer.encode_batch([reading.text for reading in readings])
+        for sentence, encoding in zip(sentences, encodings, strict=True):
+            if sum(encoding.attention_mask) > MAX_WORD_PIECES:
+                raise UnsupportedPrompt(f"{sentence!r} is too long: use at most about 20 words")
+        ids = np.array([each.ids for each in encodings], np.int64)
+        mask = np.array([each.attention_mask for each in encodings], np.float32)
         parts = [
             self._text(input_ids=ids[at : at + TEXT_BATCH], word_mask=mask[at : at + TEXT_BATCH])
             for at in range(0, len(ids), TEXT_BATCH)
         ]
-        text = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-        del text["asked"]
-        return EncodedPrompts(word_mask=mask, **text)
+        joined = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+        return joined | {"word_mask": mask}
+
+    def _asked(self, sentence: str, reading: Reading, heard: frozenset[str]) -> Asked:
+        """A head that takes a sentence otherwise than the support check would answer another."""
+        if reading.query and heard != reading.query.asked and self._card["checks_reading"]:
+            plain = reading.query.plain_sentence({"anything", *self._card["groups"]})
+            names = ", ".join(f'"{name}"' for name in sorted(heard ^ reading.query.asked))
+            fault = f"cannot judge {sentence!r}: the head misreads this wording (at {names})"
+            if reading.labels or plain == reading.text or not self._vocabulary.attempt(plain):
+                raise UnsupportedPrompt(f"{fault}. Say it more simply", reading.text.split())
+            raise UnsupportedPrompt(f"{fault}. Try {plain!r}", reading.text.split(), plain)
+        heard = reading.query.asked if reading.query else heard
+        facts = {name.removeprefix("not ") for name in heard}
+        needs = {need for need, names in self._card["needed_by"].items() if facts & set(names)}
+        needs.update(() if reading.query else self._card["learned_needs"])
+        return Asked(frozenset(needs), min(heard & RANKS.keys(), default=None))

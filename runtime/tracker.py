@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from numbers import Real
 from time import monotonic
 
@@ -10,13 +10,15 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from saytrack.runtime.bundle import Bundle
+from saytrack.runtime.camera import Camera, Ego, lens_of, odometry_of
 from saytrack.runtime.detections import Detections, numbers
-from saytrack.runtime.engines import CLASS_FEATURES, Floats, Size
+from saytrack.runtime.engines import Floats, Size
 from saytrack.runtime.errors import Error
 from saytrack.runtime.front_end import FrontEnd
 from saytrack.runtime.images import MAX_SIDE
+from saytrack.runtime.judge import ClassTokens, Judge
 from saytrack.runtime.labels import LabelTable
-from saytrack.runtime.native.binding import MAX_TRACKS, Asked, Labels, Loop
+from saytrack.runtime.native.binding import MAX_TRACKS, Loop
 from saytrack.runtime.prompts import clean_sentences
 from saytrack.runtime.result import Result
 from saytrack.runtime.timings import STAGES, Stamps
@@ -34,6 +36,14 @@ def _checked_size(size: object) -> Size:
     return int(sides[0]), int(sides[1])
 
 
+def _checked_labels(labels: object) -> tuple[str, ...]:
+    labels = labels.values() if isinstance(labels, Mapping) else labels
+    names = [labels] if isinstance(labels, str) or not isinstance(labels, Iterable) else [*labels]
+    if odd := [name for name in names if not isinstance(name, str)]:
+        raise Error(f"labels must be names, such as 'forklift', not {odd[0]!r}")
+    return tuple(names)
+
+
 class Tracker:
     """Tracks everything in view, and scores each track against each sentence in `prompts`.
 
@@ -49,6 +59,8 @@ class Tracker:
         frame_size: Size | None = None,
         pixel_format: str = "bgr",
         threshold: float | None = None,
+        camera: Camera | tuple[float, ...] | None = None,
+        labels: Iterable[str] = (),
     ) -> None:
         if threshold is not None and not (
             isinstance(threshold, Real) and 0 < np.float32(threshold) < 1
@@ -59,16 +71,21 @@ class Tracker:
         self._threshold = threshold
         self._frame_size = (0, 0) if frame_size is None else _checked_size(frame_size)
         sentences = clean_sentences(prompts)
+        self._declared = _checked_labels(labels)
         self._bundle = Bundle(bundle) if isinstance(bundle, str | os.PathLike) else bundle
         self._lock = threading.Lock()
         self._loop: Loop | None = Loop()
+        if camera is not None:
+            self._loop.set_camera(*lens_of(camera))
         self._labels = LabelTable()
+        self._labels.numbers(self._declared)
         self._front_end: FrontEnd | None = FrontEnd(
             self._loop, self._labels, pixel_format, self._frame_size
         )
         self._watcher: Callable[[str | None], object] | None = None
         self._frames = 0
         self._prompts: tuple[str, ...] = ()
+        self._judge: Judge | None = None
         self.prompts = sentences
 
     @property
@@ -86,28 +103,27 @@ class Tracker:
     @prompts.setter
     def prompts(self, prompts: Iterable[str]) -> None:
         sentences = clean_sentences(prompts)
-        if not sentences:
-            with self._lock:
-                self._open_loop().set_prompts(None, [], [], 0.5)
-                self._prompts = ()
-            return
-        bundle, labels = self.bundle, self._labels
-        wanted, engines = bundle.reader.encode(sentences), bundle.engines
-
-        def score(track_features: Floats, numbers: Labels, frame_features: Floats) -> Floats:
-            classes = labels.tokens[numbers]
-            return engines.score(track_features, classes, frame_features, wanted)
-
-        threshold = float(self._threshold or bundle.manifest.card["threshold"])
+        judge = self._judge_of(sentences) if sentences else None
+        threshold = self._threshold or (self.bundle.manifest.card["threshold"] if judge else 0.5)
+        nouns = judge.nouns if judge else ()
+        if finds_any_noun := self._bundle is not None and self._bundle.manifest.finds_any_noun:
+            self.bundle.noun_embeddings(nouns)  # slow the first time, so frames go on meanwhile
         with self._lock:
+            loop = self._open_loop()
+            if finds_any_noun and self._front_end:
+                self._front_end.look_for(self.bundle, nouns)
             places = {sentence: place for place, sentence in enumerate(self._prompts)}
             previous = [places.get(sentence, -1) for sentence in sentences]
-            self._open_loop().set_prompts(score, [Asked()] * len(sentences), previous, threshold)
-            self._prompts = sentences
+            asked = judge.asked if judge else ()
+            loop.set_prompts(judge.score if judge else None, asked, previous, float(threshold))
+            self._prompts, self._judge = sentences, judge
+
+    def _judge_of(self, sentences: Sequence[str]) -> Judge:
+        return Judge(self.bundle, sentences, self._labels, self._declared)
 
     def needs(self, sentence: str) -> frozenset[str]:
         """The evidence a sentence depends on, out of "colour" (an image) and "motion" (history)."""
-        return frozenset()
+        return self._judge_of(clean_sentences([sentence])).asked[0].needs
 
     def step(
         self,
@@ -115,6 +131,7 @@ class Tracker:
         time: float,
         detections: Detections | None = None,
         *,
+        ego: Ego | ArrayLike | None = None,
         camera_motion: ArrayLike | None = None,
         stream: object = None,
     ) -> Result:
@@ -122,7 +139,8 @@ class Tracker:
 
         With `detections` the detector does not run, and the image may be None. `camera_motion` is a
         2x3 transform from the last frame's pixels to this one's; without it the image is measured.
-        `stream` is the CUDA stream that fills the image. A frame that is refused changes nothing.
+        `ego` is the camera's speed and yaw rate. `stream` is the CUDA stream that fills the image.
+        A frame that is refused changes nothing.
         """
         start = monotonic()
         if type(time) is not float:
@@ -132,6 +150,7 @@ class Tracker:
         motion = None if camera_motion is None else numbers(camera_motion, "camera_motion")
         if motion is not None and motion.shape != (2, 3):
             raise Error(f"camera_motion must have shape (2, 3), not {motion.shape}")
+        odometry = None if ego is None else odometry_of(ego)
         if not (detections is None or isinstance(detections, Detections)):
             raise Error(f"detections must be saytrack.Detections, not {type(detections).__name__}")
         with self._lock:
@@ -139,7 +158,9 @@ class Tracker:
             if watcher:
                 watcher(STAGES[0])
             try:
-                rows, gpu_detect = self._run_loop(loop, image, time, detections, motion, stream)
+                rows, gpu_detect = self._run_loop(
+                    loop, image, time, detections, motion, odometry, stream
+                )
                 count = len(rows)
                 scores, matches = (
                     loop.scores() if self._prompts else (_NO_SCORES[:count], _NO_MATCHES[:count])
@@ -160,18 +181,19 @@ class Tracker:
         time: float,
         detections: Detections | None,
         motion: Floats | None,
+        ego: tuple[float, float] | None,
         stream: object,
     ) -> tuple[NDArray[np.void], float | None]:
         """The frame's tracks, and the detector's time on a GPU."""
         front_end, frame = self._front_end, None
         assert front_end
+        if self._judge:
+            self._judge.check(supplied=detections is not None)
         if image is not None:
             frame = front_end.prepare(image, stream, self.bundle if detections is None else None)
         supplied = None if detections is None else detections.checked
         labels = () if detections is None else self._labels.numbers(detections.labels)
-        if self._prompts:
-            self._labels.encode(self.bundle)
-        rows = loop.step(time, frame, self._frame_size, motion, supplied, labels)
+        rows = loop.step(time, frame, self._frame_size, motion, supplied, labels, ego)
         return rows, front_end.detection.seconds if front_end.detection and not supplied else None
 
     def watch(self, watcher: Callable[[str | None], object] | None) -> None:
@@ -184,8 +206,7 @@ class Tracker:
         """What the head sees of the last frame: track features, class tokens and frame features."""
         with self._lock:
             track_features, labels, frame_features = self._open_loop().tokens()
-            self._labels.encode(self.bundle)
-            classes = self._labels.tokens[labels].reshape(*labels.shape, CLASS_FEATURES)
+            classes = ClassTokens(self.bundle, self._labels, {})[labels]
         return track_features, classes, frame_features
 
     def reset(self) -> None:
@@ -197,7 +218,7 @@ class Tracker:
     def close(self) -> None:
         """Free the loop, and the bundle unless it is shared."""
         with self._lock:
-            self._loop = self._front_end = self._bundle = None
+            self._loop = self._front_end = self._bundle = self._judge = None
 
     def __enter__(self) -> "Tracker":
         return self

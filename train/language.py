@@ -6,41 +6,40 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 from tqdm import trange
-from transformers import AutoModel, AutoTokenizer
+from transformers import AutoTokenizer
 
-from saytrack.models.head import sentence_embeddings
+from saytrack.models.language import Language
+from saytrack.runtime.engines import MAX_WORD_PIECES
+from saytrack.train.fitting import fast_products
 
-BATCH = 128
+BATCH = 256
 
 
 class LanguageCache:
+    """`texts` holds those that fit the runtime's limit, shortest first."""
+
     def __init__(self, model_name: str, texts: Iterable[str]) -> None:
-        tokenizer, model = (
-            AutoTokenizer.from_pretrained(model_name),
-            AutoModel.from_pretrained(model_name),
-        )
-        ordered = sorted(
-            set(texts), key=lambda text: (len(text.split()), text)
-        )  # so that little is padding
-        self._hidden: dict[str, Tensor] = {}
-        for start in trange(0, len(ordered), BATCH, desc="encoding sentences", disable=None):
-            chunk = ordered[start : start + BATCH]
-            pieces = tokenizer(chunk, padding=True, return_tensors="pt")
-            with torch.no_grad():
-                hidden = model(**pieces).last_hidden_state
-            for text, states, length in zip(
-                chunk, hidden, pieces["attention_mask"].sum(1), strict=True
-            ):
-                self._hidden[text] = states[:length].half()
+        tokenizer, model = AutoTokenizer.from_pretrained(model_name), Language(model_name)
+        distinct = list(dict.fromkeys(texts))
+        pieces = dict(zip(distinct, tokenizer(distinct)["input_ids"], strict=True))
+        fitting = (text for text in distinct if len(pieces[text]) <= MAX_WORD_PIECES)
+        self.texts = sorted(fitting, key=lambda text: len(pieces[text]))
+        self._encoded: dict[str, tuple[Tensor, Tensor]] = {}
+        for start in trange(0, len(self.texts), BATCH, desc="encoding sentences", disable=None):
+            chunk = self.texts[start : start + BATCH]
+            ids, mask = _padded([torch.tensor(pieces[text]) for text in chunk])
+            with fast_products():
+                hidden, embeddings = (each.half() for each in model(ids, mask))
+            for text, words, embedding in zip(chunk, hidden, embeddings, strict=True):
+                self._encoded[text] = words[: len(pieces[text])], embedding
 
-    def embeddings(self, texts: Sequence[str]) -> Tensor:
-        return sentence_embeddings(*self(texts))
+    def __call__(self, texts: Sequence[str]) -> tuple[Tensor, Tensor, Tensor]:
+        """The arguments of `PromptEncoder`."""
+        words, embeddings = zip(*(self._encoded[text] for text in texts), strict=True)
+        hidden, mask = _padded(list(words))
+        return hidden.float(), torch.stack(embeddings).float(), mask
 
-    def length(self, text: str) -> int:
-        return len(self._hidden[text])
 
-    def __call__(self, texts: Sequence[str]) -> tuple[Tensor, Tensor]:
-        """Hidden states [S, L, E] and their mask [S, L]."""
-        hidden = pad_sequence([self._hidden[text] for text in texts], batch_first=True).float()
-        lengths = torch.tensor([self.length(text) for text in texts])
-        return hidden, (torch.arange(hidden.shape[1]) < lengths[:, None]).float()
+def _padded(rows: list[Tensor]) -> tuple[Tensor, Tensor]:
+    padded, lengths = pad_sequence(rows, batch_first=True), torch.tensor(list(map(len, rows)))
+    return padded, (torch.arange(padded.shape[1]) < lengths[:, None]).float()

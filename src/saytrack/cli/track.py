@@ -46,6 +46,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--bundle", metavar="DIR", type=Path, help="default: this device's, built on first use")
     add("--threshold", type=float, help="the score that makes a match, between 0 and 1")
     add("--fps", type=float, help="the frame rate, in place of the source's own timing")
+    add(
+        "--camera",
+        metavar="FOV[,HEIGHT[,PITCH]]",
+        type=_numbers,
+        help="degrees across the frame, metres over the ground, and degrees downward",
+    )
     files = parser.add_argument_group("your own boxes, from a MOTChallenge file")
     either = files.add_mutually_exclusive_group()
     either.add_argument("--detections", metavar="FILE", type=Path, help="track these detections")
@@ -62,8 +68,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def run(arguments: argparse.Namespace) -> None:
+def _numbers(text: str) -> tuple[float, ...]:
+    try:
+        return tuple(map(float, text.split(",")))
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"{text!r} is not numbers, such as 80,1.6") from None
 
+
+def run(arguments: argparse.Namespace) -> None:
     # Every quick check comes before the default bundle, which may take minutes to build.
     sentences = clean_sentences(arguments.sentences)
     source = video(arguments.source, arguments.fps)
@@ -74,7 +86,11 @@ def run(arguments: argparse.Namespace) -> None:
     supplied = _read_boxes(box_file, arguments)
     no_boxes = Detections([], [], [], ids=[] if arguments.tracks else None)
     tracker = Tracker(
-        bundle=arguments.bundle, frame_size=source.size, threshold=arguments.threshold
+        bundle=arguments.bundle,
+        frame_size=source.size,
+        threshold=arguments.threshold,
+        camera=arguments.camera,
+        labels=sorted({label for each in (supplied or {}).values() for label in each.labels}),
     )
     if arguments.bundle is None and (sentences or supplied is None):
         ensure_default_bundle()
