@@ -15,7 +15,7 @@ from saytrack.train.sentence_plans import Planner, query_of
 from saytrack.train.wording import Writer
 
 USUAL_SHARE = 0.48
-USUAL_HABITS, VARIED_HABITS = (1, 1.5, 2, 3, 5), (1, 1.5, 2.5, 4)
+USUAL_HABITS, VARIED_HABITS = (1, 1.5, 2, 4, 8, 16), (1, 1, 2, 3, 6, 12)
 
 
 class Draft(NamedTuple):
@@ -28,7 +28,7 @@ def draft(random: Random, facts: Sequence[str] = ()) -> Draft:
     """A sentence before the support check has read it. It mostly holds the `facts`."""
     planner, is_usual = Planner(random), random.random() < USUAL_SHARE
     things = planner.holding(facts) if facts else planner.usual() if is_usual else planner.varied()
-    writer = Writer(random, random.choice(USUAL_HABITS if is_usual else VARIED_HABITS))
+    writer = Writer(random, *random.choices(USUAL_HABITS if is_usual else VARIED_HABITS, k=2))
     return Draft(writer.sentence(things), query_of(things), writer.stand_ins)
 
 

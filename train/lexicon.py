@@ -66,7 +66,7 @@ def _label_classes() -> dict[str, str]:
     names = [
         *((meaning.split(" + ")[0], nouns) for meaning, nouns in _singulars().items()),
         *_lists("other labels").items(),
-        ("car", ["vehicle"]),
+        *_lists("labels only").items(),
     ]
     return {
         label: name
@@ -99,11 +99,8 @@ def _entries() -> Iterator[Entry]:
         yield Entry(UNSEEN, _plurals([name])[0], role=NOUN, pattern=",".join(_plurals(nouns)))
     for key, form in _FILE["colour forms"].items():
         for colour in _FILE["colours"]:
-            said = (
-                f"{{[very] ${colour}}}"
-                if colour in ("light", "dark")
-                else f"{{${colour}|$tint ${colour}}}"
-            )
+            tint = "very" if colour in ("light", "dark") else "$tint"
+            said = f"{{${colour}|${colour}|${colour}|{tint} ${colour}}}"
             yield _entry(COLOUR, key.replace("*", colour), form.replace("*", said))
     for kind in (
         *(kinds.RELATION, *kinds.ATTRIBUTES, kinds.GARMENT, kinds.RANK),
@@ -116,7 +113,8 @@ def _fits() -> dict[str, list[str]]:
     """A group fits if one of its classes does."""
     fits = {"label": [*CLASSES, "vehicle", "anything"]}  # what a detector's label of the name is
     for name, groups in _lists("fits").items():
-        classes = {*STAND_INS, *(member for group in groups for member in GROUPS[group])}
+        classes = {*STAND_INS, *(member for group in groups for member in GROUPS[group.strip("-")])}
+        classes -= {group[1:] for group in groups if group[0] == "-"}
         fits[name] = [group for group, members in GROUPS.items() if classes.intersection(members)]
     return fits
 

@@ -26,7 +26,7 @@ RARE, STAND_IN, RIDER, LOWER, EXCEPTION = "rare", "stand-in", "rider", "lower", 
 USUAL_NOUNS = {"car": 42, "vehicle": 16, "person": 34, "truck": 3, "bus": 2, "bicycle": 3}
 NOUNS = {
     **{"car": 12, "vehicle": 7, "person": 27, "truck": 3, "bus": 2, "bicycle": 2, "motorcycle": 2},
-    **{"dog": 2, "animal": 2, "anything": 4, RARE: 24, STAND_IN: 10, RIDER: 5},
+    **{"dog": 2, "animal": 2, "anything": 4, RARE: 34, STAND_IN: 11, RIDER: 5},
 }
 PARTNERS = {
     **{"car": 8, "person": 8, "bus": 4, "truck": 4, "vehicle": 3, "bicycle": 6, "motorcycle": 3},
@@ -39,7 +39,7 @@ KINDS = {
 }
 MEANINGS = {  # the others get 4, or 1 if they hold two facts
     **{"-moving": 9, "moving": 6, "same": 8, "opposite": 8, "oncoming": 8, "moving+same": 8},
-    **{"on": 14, "with": 16, "next to": 7, "lower blue": 8, "light": 6, "-same": 1},
+    **{"on": 14, "with": 16, "next to": 7, "lower blue": 8, "light": 6, "-same": 1, "-next to": 1},
 }
 _POOLS = {
     RARE: [group for group in GROUPS if group not in STAND_INS and group != "anything"],
@@ -226,13 +226,13 @@ class Planner:
                 kinds.append(self._draw(USUAL_KINDS))
             elif form != "not":
                 kinds *= 3 if form == "three" and kind == COLOUR else 2
-        if not _sayable(kind, thing.groups):
+        if not all(_sayable(each, thing.groups) for each in kinds):
             return None
         meanings = [self._random.choice(_sayable(each, thing.groups)) for each in kinds]
         if kinds == [RELATION, RELATION]:  # "with a bag or an umbrella"
             meanings[1], negated = meanings[0], False
         facts = [fact for entries in meanings if (fact := self._fact(entries))]
-        is_denial = meanings[0][0].meaning == "-with"
+        is_denial = meanings[0][0].kind == RELATION and meanings[0][0].meaning[0] == "-"
         return (
             Part(facts, negated) if facts and not (is_denial and (negated or facts[1:])) else None
         )
@@ -260,7 +260,7 @@ class Planner:
         if nouns:
             facts = [Fact([Entry(NOUN, noun)]) for noun in nouns[: 1 + self._chance(0.3)]]
         elif group != "person" and self._chance(0.3):
-            entries = self._random.choice(_sayable(self._draw(USUAL_KINDS), thing.groups))
+            entries = self._random.choice(_sayable(self._draw(USUAL_KINDS), thing.groups) or [[]])
             facts = [Fact(entries)] if any(e.role in ("before", "any") for e in entries) else []
         else:
             facts = []

@@ -17,14 +17,18 @@ from saytrack.runtime.vocabulary.lexicon import (
     Entry,
 )
 from saytrack.runtime.vocabulary.meaning import SKIN
-from saytrack.runtime.vocabulary.patterns import END, Patterns
+from saytrack.runtime.vocabulary.patterns import ANY, END, Patterns
 from saytrack.train.lexicon import ENTRIES, STAND_INS, VOCABULARY, read_ini
-from saytrack.train.sentence_plans import LEXICON, Fact, Part, Thing
+from saytrack.train.sentence_plans import LEXICON, USUAL_NOUNS, Fact, Part, Thing
 
 FIRST, BEFORE, AFTER, VERB, WHOLE = "first", "before", "after", "verb", "whole"
-_ROLE_SHARES = {"any": 6, "": 6, "worn": 6, "before": 2, "verb": 1.5, "first": 1}
-_COLOUR_ROLE_SHARES = _ROLE_SHARES | {"": 1, "before": 0.5}
-_SENTENCE_FILLERS = [each for each in ENTRIES if each.kind == FILLER and each.meaning == "plain"]
+_ROLE_SHARES = {"any": 12, "": 6, "worn": 12, "before": 3, "verb": 2, "first": 1.2}
+_COLOUR_ROLE_SHARES = _ROLE_SHARES | {"": 1, "before": 0.7}
+_FILLERS = [entry for entry in ENTRIES if entry.kind == FILLER]
+_FILLER_SHARES = [
+    2 if each.subject else {"plain": 30, "scene": 6}.get(each.meaning, 2) for each in _FILLERS
+]
+_BOUND = [entry for entry in ENTRIES if entry.kind == BOUND]
 _NOUNS = {(entry.meaning, entry.role): entry.pattern for entry in ENTRIES if entry.kind == NOUN}
 # A phrase with one of these already says what it is compared with.
 _CLOSING = frozenset(["us", "ours", "me", "camera", "ego", "we", "our", "my", "your", "of"])
@@ -49,10 +53,10 @@ class _Piece(NamedTuple):
 
 
 class Writer:
-    """Words one sentence. `habit` is how strongly usual phrases are favoured; 1 is not at all."""
+    """Words one sentence. A habit is how strongly usual choices are favoured; 1 is not at all."""
 
-    def __init__(self, random: Random, habit: float) -> None:
-        self._random, self._habit = random, habit
+    def __init__(self, random: Random, phrase_habit: float, template_habit: float) -> None:
+        self._random, self._habit, self._template_habit = random, phrase_habit, template_habit
         self.stand_ins: dict[str, int] = {}
 
     def sentence(self, things: Sequence[Thing]) -> str:
@@ -81,21 +85,26 @@ class Writer:
     def _add_words(self, choice: int, habit: float, words: list[str]) -> None:
         options = _PATTERNS.choices[choice]
         # Leaving an optional word out is its usual form, though it is listed last.
-        power = habit if options[-1] else habit**-0.5
+        power = habit if options[-1] else habit**-0.4
         for item in options[int(len(options) * self._random.random() ** power)]:
             if isinstance(item, int):
                 self._add_words(item, habit, words)
+            elif item == ANY:
+                self._add_words(_PATTERNS.number("$stray"), 1, words)
             elif item != END:
                 words.append(item)
 
     def _template(self, section: str, key: str, words: str = "") -> str:
-        return self._say(_TEMPLATES[section].get(key, "*")).replace("*", words)
+        return self._say(_TEMPLATES[section].get(key, "*"), self._template_habit).replace(
+            "*", words
+        )
 
     def _noun(self, meaning: str, number: str) -> str:
         if meaning in STAND_INS:
             self.stand_ins[meaning] = STAND_INS.index(meaning)
             return meaning + "s" * (number == "plural")
-        return self._say(_NOUNS[meaning, number])
+        # A rare class is drawn too seldom for its synonyms to be rare as well.
+        return self._say(_NOUNS[meaning, number], 0 if meaning in USUAL_NOUNS else 1.5)
 
     def _partner(self, group: str) -> str:
         number = "plural" if self._chance(0.3) else "singular"
@@ -160,7 +169,22 @@ class Writer:
             words = self._template(BEFORE, COLOUR, words)
         if words.startswith("whose") and not part.negated:
             place = WHOLE
+        elif self._chance(0.04) and place != FIRST:
+            words = self._with_bound_word(words, entry.kind)
+        elif (
+            self._chance(0.03) and entry.kind != RELATION and (place == BEFORE or not part.negated)
+        ):
+            place = AFTER if place == BEFORE else BEFORE  # the check takes any order
         return _Piece(words, place, part.negated, entry.kind)
+
+    def _with_bound_word(self, words: str, kind: str) -> str:
+        entries = [entry for entry in _BOUND if kind in entry.meaning.split()]
+        if not entries:
+            return words
+        entry = self._random.choice(entries)
+        rule, bound = entry.meaning.split()[0], self._say(entry.pattern, 1)
+        goes_first = rule == "before" or (rule != "after" and self._chance(0.4))
+        return f"{bound} {words}" if goes_first else f"{words} {bound}"
 
     def _choice(self, part: Part, thing: Thing) -> _Piece:
         """As in "red or blue", "neither red nor blue", "red or moving"."""
@@ -223,6 +247,8 @@ class Writer:
                 "pronoun" if self._chance(0.5 if "anything" in thing.groups else 0.08) else number
             )
         nouns = [self._noun(meaning, number) for meaning in thing.nouns]
+        if thing.nouns == ["anything"] and is_alone and self._chance(0.15):
+            nouns = [self._say("$ones", 1)]
         link = self._template("link", "alternatives")
         listed = f" {link} ".join(filter(None, [", ".join(nouns[:-1]), nouns[-1]]))
         is_inner = first or fronted or not is_alone
@@ -235,7 +261,7 @@ class Writer:
         if is_alone and is_simple and len(nouns) == 1 and self._chance(0.01):
             words.append(self._template("inverted", "restated", listed))
         if self._chance(0.1):
-            filler = self._random.choices(_SENTENCE_FILLERS, [12, 1])[0]
+            filler = self._random.choices(_FILLERS, _FILLER_SHARES)[0]
             if all(LEXICON.fits(group, filler.subject) for group in thing.groups):
                 words.insert(self._random.randrange(len(words) + 1), self._say(filler.pattern, 1))
 

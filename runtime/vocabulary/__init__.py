@@ -13,13 +13,14 @@ tracker's sentences. Labels given without numbers are numbered as the sentence n
 """
 
 from collections.abc import Collection, Iterable, Mapping
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 from saytrack.runtime.errors import UnsupportedPrompt
 from saytrack.runtime.query import Query
 from saytrack.runtime.vocabulary.english import plural_of, singular_of, words_of
-from saytrack.runtime.vocabulary.lexicon import NOUN, UNSEEN, Data, Entry, Lexicon
+from saytrack.runtime.vocabulary.lexicon import NOUN, RELATION, UNSEEN, Data, Entry, Lexicon
 from saytrack.runtime.vocabulary.meaning import query_of
 from saytrack.runtime.vocabulary.nearest import ANYTHING, corrected, shortened
 from saytrack.runtime.vocabulary.open_nouns import with_open_nouns
@@ -89,7 +90,7 @@ class Vocabulary:
                 free = (n for n in range(len(self.stand_ins)) if n not in numbers.values())
                 number = numbers.setdefault(phrase.label, next(free, 0))
                 entry = Entry(NOUN, self.stand_ins[number], role=phrase.role)
-                phrases[at] = Phrase(phrase.words, [entry], phrase.label)
+                phrases[at] = replace(phrase, entries=[entry])
         return phrases
 
     def _reading(self, phrases: list[Phrase]) -> Reading:
@@ -109,8 +110,14 @@ class Vocabulary:
             raise Refusal(untaught, refusal.reason, refusal.spare) from None
 
     def _has_other_noun(self, phrases: list[Phrase]) -> bool:
-        opened = with_open_nouns(phrases, self._lexicon)
-        return any(phrase.label and phrase not in phrases for phrase in opened)
+        """Whether an unknown word stands where a subject or a partner does."""
+        is_due = True
+        for phrase in with_open_nouns(phrases, self._lexicon):
+            if is_due and phrase.is_guess:
+                return True
+            is_due |= phrase.kind == RELATION or phrase.meaning in ("and", "or")
+            is_due &= phrase.kind != NOUN
+        return False
 
     def _nearest(self, phrases: list[Phrase], labels: Collection[str], any_noun: bool) -> str:
         sentence = corrected(phrases, self._lexicon)

@@ -28,7 +28,9 @@ def query_of(phrases: list[Phrase], lexicon: Lexicon) -> Query:
     groups = [noun.group for subject in subjects for noun in subject.nouns]
     for phrase in phrases:
         fit = phrase.entries[0].subject if phrase.kind in (FILLER, BOUND) else ""
-        if fit and not any(lexicon.fits(group, fit) for group in groups):
+        # "On the road" adds nothing to "cars", but does to "things".
+        hosts = [group for group in groups if phrase.kind == BOUND or group != "anything"]
+        if fit and not any(lexicon.fits(group, fit) for group in hosts):
             raise Refusal([phrase], f'the bundle cannot judge it of "{groups[0]}"')
     alternatives = {each for subject in subjects for each in _alternatives(subject, lexicon)}
     if len(alternatives) > MAX_ALTERNATIVES:
@@ -109,8 +111,11 @@ def _runs(terms: list[Term], subject: Subject, lexicon: Lexicon) -> list[list[Te
             continue
         last = runs[-1][-1] if runs else None
         if last and term.joiner == "and" and _are_rivals(last, term, lexicon):
-            is_list = terms is subject.before and subject.nouns[0].phrase.role == "plural"
-            if term.kind == COLOUR and not is_list:
+            # "Red and blue cars" are either, but "black and white dogs" may be both.
+            noun = subject.nouns[0]
+            is_list = terms is subject.before and noun.phrase.role == "plural"
+            is_list &= not lexicon.within(noun.group, "animal")
+            if term.kind == COLOUR and not (is_list or runs[-1][0].negation):
                 raise Refusal([last.phrase, term.phrase], "a thing has one colour", [term.phrase])
             runs[-1].append(term)
         elif last and term.joiner == "or":
@@ -124,6 +129,10 @@ def _runs(terms: list[Term], subject: Subject, lexicon: Lexicon) -> list[list[Te
         is_mixed = len({term.kind in MOTIONS or term.kind for term in run}) > 1
         is_last = at == len(runs) - 1
         if is_mixed and not (is_last and (not at or run[0].lead & {"that", "who"})):
+            raise Refusal(phrases_in(run), _TWO_READINGS, phrases_in(run[1:]))
+        is_gait = run[0].literals in ([("walking", True)], [("running", True)])
+        if is_gait and run[-1].kind == "heading" and len(run[-1].phrase.words) > 1:
+            # "Walking or running away" may give both a direction.
             raise Refusal(phrases_in(run), _TWO_READINGS, phrases_in(run[1:]))
         if run[0].negation == "except" and not is_last and not runs[at + 1][0].negation:
             raise Refusal(phrases_in(runs[at + 1]), _TWO_READINGS)

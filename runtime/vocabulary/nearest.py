@@ -23,7 +23,11 @@ ANYTHING = "things"
 
 def corrected(phrases: list[Phrase], lexicon: Lexicon) -> str:
     """With slips of the keys put right, and what the lexicon has a wider word for replaced."""
-    return _joined([_replacement(phrase, lexicon) for phrase in phrases])
+    texts = [_replacement(phrase, lexicon) for phrase in phrases]
+    for at, phrase in enumerate(phrases[1:]):  # "traffic cones" are no kind of traffic
+        if phrase.may_be_noun and texts[at + 1] == phrase.text and texts[at] in lexicon.compounds:
+            texts[at] = ""
+    return _joined(texts)
 
 
 def shortened(phrases: list[Phrase], refusal: Refusal) -> str:
@@ -36,6 +40,8 @@ def shortened(phrases: list[Phrase], refusal: Refusal) -> str:
         if subject in spare:
             texts[subject] = ANYTHING
             spare.remove(subject)
+        elif any(phrase.role == "worn" for phrase in phrases[subject : subject + 1]):
+            return _joined(["people in", *texts])
         else:
             return _joined([*texts[:subject], ANYTHING, *texts[subject:]])
     for at in spare:
@@ -44,12 +50,18 @@ def shortened(phrases: list[Phrase], refusal: Refusal) -> str:
         start, end = at, at + 1
         while start and start - 1 != subject and _leans(phrases[start - 1], phrases[at]):
             is_shared = describes or at < subject or (following and _is_heir(phrases, at, spare))
-            if is_shared and phrases[start - 1].meaning not in ("not", "except"):
+            if is_shared and phrases[start - 1].kind != LINK:
                 break
             start -= 1
-        if at < subject and following and following.kind == LINK:
-            end += following.meaning in ("and", "or")
+        is_first = at < subject and not any(each.kind == LINK for each in phrases[start:at])
+        if is_first and following and following.text in ("and", "or", "of"):
+            start -= following.text == "of" and start > 0  # "a group of people"
+            end += 1
         texts[start:end] = [""] * (end - start)
+    for at in reversed(range(subject + 1, len(texts))):
+        if texts[at] and phrases[at].kind != FILLER:
+            break
+        texts[at] = ""
     return _joined(texts)
 
 
@@ -97,7 +109,7 @@ def _place_of_subject(phrases: list[Phrase]) -> int:
 def _leans(phrase: Phrase, on: Phrase) -> bool:
     """Whether a phrase before one that is left out has to go with it: "wearing a red | hat"."""
     if phrase.kind == COLOUR:
-        return on.kind in (UNSEEN, NOUN)
+        return on.kind in (UNSEEN, NOUN, FILLER)
     if phrase.kind == BOUND:
         return not phrase.meaning.startswith(("after", "first"))
     return phrase.kind in (FILLER, LINK, RELATION)

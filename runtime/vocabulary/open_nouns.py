@@ -1,7 +1,7 @@
 """Finds the unknown words that stand where a noun does, for a detector that takes any noun."""
 
 from saytrack.runtime.vocabulary.english import singular_of
-from saytrack.runtime.vocabulary.lexicon import COLOUR, NOUN, UNSEEN, Entry, Lexicon
+from saytrack.runtime.vocabulary.lexicon import COLOUR, NOUN, Entry, Lexicon
 from saytrack.runtime.vocabulary.phrases import Phrase
 
 MAX_WORDS = 3
@@ -22,12 +22,8 @@ def with_open_nouns(phrases: list[Phrase], lexicon: Lexicon) -> list[Phrase]:
     return result + _noun(run, lexicon)
 
 
-def _is_new(phrase: Phrase) -> bool:
-    return phrase.kind == UNSEEN and phrase.role in ("unknown", NOUN)
-
-
 def _is_name(phrase: Phrase) -> bool:
-    return phrase.kind == NOUN or _is_new(phrase)
+    return phrase.kind == NOUN or phrase.may_be_noun
 
 
 def _noun(run: list[Phrase], lexicon: Lexicon) -> list[Phrase]:
@@ -36,7 +32,7 @@ def _noun(run: list[Phrase], lexicon: Lexicon) -> list[Phrase]:
         return run
     # A known noun is part of a new one only after a listed word: "police car", not "angry dog".
     is_compound = len(run) > 1 and all(each.text in lexicon.compounds for each in run[:-1])
-    is_new = _is_new(run[0]) if len(run) == 1 else all(each.role == "unknown" for each in run)
+    is_new = run[0].may_be_noun if len(run) == 1 else all(each.role == "unknown" for each in run)
     if not (is_compound or is_new):
         return run
     # "Forklifts beep", "forklift reversing" and "damaged pallet" are a noun and something else.
@@ -47,8 +43,9 @@ def _noun(run: list[Phrase], lexicon: Lexicon) -> list[Phrase]:
         return run
     name = " ".join(words)
     label = singular_of(name, lexicon.plurals)
-    return [Phrase(words, [Entry(NOUN, role="singular" if label == name else "plural")], label)]
+    entry = Entry(NOUN, role="singular" if label == name else "plural")
+    return [Phrase(words, [entry], label, is_guess=True)]
 
 
 def _is_participle(word: str) -> bool:
-    return len(word) > 5 and word.endswith(("ing", "ed", "ly"))
+    return len(word) > 5 and word.endswith(("ing", "ed"))

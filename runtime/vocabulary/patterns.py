@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 Items = tuple[str | int, ...]  # words, and the numbers of choices
 Thread = tuple[Items, int]  # what is left to match, and of which pattern
 END = "END"  # stands after a sentence's last word
+ANY = "ANY"  # stands for a word that no pattern has
 
 
 class Patterns:
@@ -60,13 +61,13 @@ class Matcher:
         self._states: dict[frozenset[Thread], _State] = {}
         self._start = self._state(frozenset(threads))
         items = (item for options in self._choices for option in options for item in option)
-        self.words = frozenset(item for item in items if isinstance(item, str)) - {END}
+        self.words = frozenset(item for item in items if isinstance(item, str)) - {END, ANY}
 
     def matches(self, words: Sequence[str], start: int) -> list[tuple[int, tuple[int, ...]]]:
         """Each place where a phrase from `start` ends, shortest first, and its patterns."""
         state, found = self._start, []
         for at in range(start, len(words) + 1):
-            word = words[at] if at < len(words) else END
+            word = END if at == len(words) else words[at] if words[at] in self.words else ANY
             if word not in state.following:
                 if word not in state.threads:
                     break

@@ -20,7 +20,9 @@ from saytrack.runtime.vocabulary.lexicon import (
 )
 
 UNKNOWN = Entry(UNSEEN, role="unknown")
-_DETERMINER = re.compile(r"the|an?|any|each|every|\w+(est|most)")
+_MOST_READ = 100  # words; a sentence is refused for its length long before
+_ADVERB = re.compile(r"\w{3,}[^filo]ly|\w+(al|ful)ly")
+_DETERMINER = re.compile(r"the|an?|any|another|each|every|his|her|their|\w+(est|most)")
 
 
 @dataclass(eq=False)
@@ -28,10 +30,17 @@ class Phrase:
     words: Sequence[str]
     entries: Sequence[Entry]  # of one kind; the first that fits the subject counts
     label: str | None = None  # the user's own label that it names
+    is_guess: bool = False  # unknown words, taken for a noun
 
     def __post_init__(self) -> None:
         self.kind, self.meaning = self.entries[0][:2]
         self.role = self.entries[0].role
+
+    @property
+    def may_be_noun(self) -> bool:
+        """Whether it is outside the lexicon, and could name a kind of thing."""
+        is_new = self.kind == UNSEEN and self.role in ("unknown", NOUN)
+        return is_new and not _ADVERB.fullmatch(self.text)
 
     @property
     def text(self) -> str:
@@ -53,12 +62,12 @@ OwnLabels = Mapping[tuple[str, ...], tuple[str, str]]  # words -> the label, sin
 def split(sentence: str, lexicon: Lexicon, own: OwnLabels) -> list[Phrase]:
     parts = [words_of(part) for part in re.split("[,;]", lexicon.respelt(sentence))]
     commas = set(accumulate(map(len, parts)))
-    reader = _Reader([word for part in parts for word in part], lexicon, own)
+    reader = _Reader([word for part in parts for word in part][:_MOST_READ], lexicon, own)
     phrases: list[Phrase] = []
     at, has_subject = 0, False
     while at < len(reader.words):
         phrase = reader.phrase(at, has_subject)
-        if at in commas and phrases and phrases[-1].kind == phrase.kind in (NOUN, COLOUR):
+        if at in commas and phrases and _are_listed(phrases[-1], phrase):
             # The head reads no commas, so it needs another way to tell a list.
             phrases.append(Phrase(["or"], [Entry(LINK, "or")]))
         phrases.append(phrase)
@@ -67,12 +76,21 @@ def split(sentence: str, lexicon: Lexicon, own: OwnLabels) -> list[Phrase]:
     return _with_ones_as_subject(phrases)
 
 
+def _are_listed(*pair: Phrase) -> bool:
+    are_nouns = all(phrase.kind == NOUN or phrase.may_be_noun for phrase in pair)
+    is_bare = pair[0].role == "any"  # not "a white shirt, black trousers"
+    return are_nouns or (is_bare and all(phrase.kind == COLOUR for phrase in pair))
+
+
 def _with_ones_as_subject(phrases: list[Phrase]) -> list[Phrase]:
     """As in "the red ones", where no noun is left to be the subject."""
     kinds = [phrase.kind for phrase in phrases]
-    ones = [at for at, phrase in enumerate(phrases) if phrase.meaning == "ones"]
-    if ones and kinds.count(NOUN) + kinds.count(UNSEEN) <= kinds.count(RELATION):
-        phrases[ones[0]] = Phrase(phrases[ones[0]].words, [Entry(NOUN, "anything", role="plural")])
+    if kinds.count(NOUN) + kinds.count(UNSEEN) <= kinds.count(RELATION):
+        for at, phrase in enumerate(phrases):
+            if phrase.meaning == "ones":
+                phrases[at] = Phrase(phrase.words, [Entry(NOUN, "anything", role="plural")])
+            if phrases[at].kind in (NOUN, UNSEEN, RELATION):
+                break
     return phrases
 
 
@@ -100,6 +118,7 @@ class _Reader:
         while matches:
             end, numbers = matches.pop()
             entries = [self._lexicon.entries[number] for number in numbers]
+            entries = [each for each in entries if each.meaning != "first" or not has_subject]
             kinds = list(dict.fromkeys(entry.kind for entry in entries))
             if CUT in kinds:
                 del matches[1:]
@@ -125,13 +144,14 @@ class _Reader:
 
     def _noun_at(self, at: int) -> bool:
         """Whether a noun follows, after articles and attributes."""
-        nouns = {NOUN, UNSEEN}
+        may_be_unknown = True
         while at < len(self.words):
             phrase = self.phrase(at, has_subject=False)
             if phrase.kind == "place":  # an unknown word may be the end of a longer phrase
-                nouns.discard(UNSEEN)
+                may_be_unknown = False
             elif phrase.kind not in (*ATTRIBUTES, RANK) and not _is_article(phrase):
-                return phrase.kind in nouns
+                is_noun = phrase.kind == NOUN or phrase.text in ("ones", "the one", "one")
+                return is_noun or (may_be_unknown and phrase.may_be_noun)
             at += len(phrase.words)
         return False
 

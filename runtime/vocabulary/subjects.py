@@ -5,7 +5,7 @@ from itertools import pairwise
 
 from saytrack.runtime.vocabulary.lexicon import COLOUR, NOUN, RANK, Lexicon
 from saytrack.runtime.vocabulary.phrases import Phrase, Refusal
-from saytrack.runtime.vocabulary.terms import Term
+from saytrack.runtime.vocabulary.terms import PREPOSITIONS, Term
 
 MAX_NOUNS = 4
 SEPARATE = "give each kind of thing a sentence of its own"
@@ -30,8 +30,14 @@ def subjects_of(terms: list[Term], lexicon: Lexicon) -> list[Subject]:
     if not any(term.kind == NOUN for term in terms):
         raise Refusal([], 'add a word such as "cars" or "things"')
     first = next(at for at, term in enumerate(terms) if term.kind == NOUN)
+    for term in terms[: 2 if first == 0 else 1]:  # "any car but the red one", "all but red cars"
+        if term.joiner == "but" and not term.negation and (term.kind != NOUN or term is terms[0]):
+            term.joiner, term.negation = "", "except"
     if terms[first].negation:
         raise Refusal([terms[first].phrase], 'name what to track, as in "things that are not cars"')
+    if first and terms[first].lead & PREPOSITIONS and "copula" not in terms[first].lead:
+        named = phrases_in(terms[first - 1 : first + 1])  # "the left side of the bus"
+        raise Refusal(named, "the bundle tracks whole things", named[:-1])
     subjects = [Subject(terms[:first], [terms[first]], [])]
     for term in terms[first + 1 :]:
         last = subjects[-1]
@@ -67,16 +73,11 @@ def _restates(noun: Term, subject: Subject, lexicon: Lexicon) -> bool:
     """As in "vehicles that are red cars", or "cars except red cars". Narrows the subject."""
     known = subject.nouns[0]
     for term in reversed([*subject.after, noun]):
-        if (
-            len(subject.nouns) > 1
-            or term.joiner
-            or term.partner
-            or term.lead & {"in", "preposition"}
-        ):
+        if len(subject.nouns) > 1 or term.joiner or term.partner or term.lead & PREPOSITIONS:
             break
         if term.negation:
             return noun.literals == known.literals
-        if "copula" in term.lead:
+        if "copula" in term.lead and not noun.phrase.is_guess:
             if len(known.literals) == 1 and lexicon.within(noun.group, known.group):
                 known.literals = noun.literals
                 return True
@@ -88,7 +89,7 @@ def _next_subject(noun: Term, last: Subject, lexicon: Lexicon) -> Subject:
     """Takes the new noun's attributes from those that follow the last one."""
     terms = [*last.after, noun]
     cuts = [at for at, term in enumerate(terms) if term.joiner]
-    if not cuts:
+    if not cuts or noun.lead & PREPOSITIONS:
         named = [last.nouns[-1].phrase, noun.phrase]
         reason = 'relate them by words such as "next to", "on" or "with", or join them by "and"'
         raise Refusal(named, reason, named[1:])

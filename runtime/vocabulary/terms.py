@@ -4,12 +4,14 @@ from dataclasses import dataclass, field
 
 from saytrack.runtime.query import Literal
 from saytrack.runtime.vocabulary.lexicon import (
+    ATTRIBUTES,
     BOUND,
     COLOUR,
     FILLER,
     GARMENT,
     LINK,
     NOUN,
+    RANK,
     RELATION,
     UNSEEN,
     Lexicon,
@@ -17,6 +19,7 @@ from saytrack.runtime.vocabulary.lexicon import (
 from saytrack.runtime.vocabulary.phrases import Phrase, Refusal
 
 WORN = "before colour"  # the rule of "wearing"
+PREPOSITIONS = frozenset(["in", "preposition"])  # classes of filler
 _SMALL = (FILLER, BOUND, LINK)
 _LINKS = {  # -> joiner, negation
     "and": ("and", ""),
@@ -61,8 +64,10 @@ def terms_of(phrases: list[Phrase], lexicon: Lexicon) -> list[Term]:
     terms: list[Term] = []
     small: list[Phrase] = []
     for at, phrase in enumerate(phrases):
-        if phrase.kind == BOUND and not _has_host(phrases, at):
+        if _is_misplaced(phrases, at):
             raise Refusal([phrase], "it has no meaning that the bundle knows in this place")
+        if phrase.meaning == "ones" and _is_object(phrases, at):
+            raise Refusal([phrase], "name the class of the other thing")
         if phrase.kind in _SMALL:
             small.append(phrase)
         else:
@@ -73,10 +78,22 @@ def terms_of(phrases: list[Phrase], lexicon: Lexicon) -> list[Term]:
     return _with_partners(_with_garments(terms), lexicon)
 
 
+def _is_misplaced(phrases: list[Phrase], at: int) -> bool:
+    """A small word that means something here: "the tv that is on", "cars not on the road"."""
+    phrase = phrases[at]
+    if phrase.meaning in PREPOSITIONS:
+        rest = (each for each in phrases[at + 1 :] if each.kind != FILLER)
+        return next((each.meaning in ("and", "or", "but") for each in rest), True)
+    if phrase.meaning == "scene":
+        return at > 0 and phrases[at - 1].meaning in ("not", "nor", "except", "or")
+    return phrase.kind == BOUND and not _has_host(phrases, at)
+
+
 def _has_host(phrases: list[Phrase], at: int) -> bool:
     """A rule such as "first", "after place" or "beside colour" says where a word adds nothing."""
     before = [each.kind for each in phrases[:at] if each.kind not in _SMALL]
     after = [each.kind for each in phrases[at + 1 :] if each.kind not in _SMALL]
+    after = [COLOUR if kind == GARMENT else kind for kind in after]
     around = {
         "after": before[-1:],
         "before": after[:1],
@@ -87,6 +104,14 @@ def _has_host(phrases: list[Phrase], at: int) -> bool:
         rule, *hosts = entry.meaning.split()
         if not before if rule == "first" else not set(around[rule]).isdisjoint(hosts):
             return True
+    return False
+
+
+def _is_object(phrases: list[Phrase], at: int) -> bool:
+    """As "ones" is in "cars to the left of the red ones"."""
+    for phrase in reversed(phrases[:at]):
+        if phrase.kind not in (*ATTRIBUTES, RANK) and phrase.meaning not in ("article", "ones"):
+            return phrase.kind == RELATION or phrase.meaning in PREPOSITIONS
     return False
 
 
