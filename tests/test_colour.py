@@ -18,7 +18,7 @@ from saytrack.runtime.native.binding import Loop
 from saytrack.train.colour import fit_colour, pictures
 from saytrack.train.colour.measuring import Samples, Shot, Sighting, measure
 from saytrack.train.colour.scenes import drawn_clips
-from saytrack.train.colour.scoring import SEVEN, score
+from saytrack.train.colour.scoring import MATCH, SEVEN, score
 from saytrack.train.colour.training import fit_mix, predict
 from saytrack.train.fitting import Run
 from saytrack.train.refer_kitti import TEST_VIDEOS, VALIDATION_VIDEOS, ReferKitti
@@ -33,6 +33,11 @@ def net(tmp_path_factory):
     net, run = ColourNet(), Run(0, 0.08, True, tmp_path_factory.mktemp("colour"))
     fit_mix(net, lambda: [(measure(drawn_clips(Random(0), 2500)), 384)], run)
     return net
+
+
+@pytest.fixture(scope="module")
+def unseen():
+    return measure(drawn_clips(Random(1), 300))
 
 
 def shot(image, *boxes, body="other"):
@@ -57,12 +62,11 @@ def test_upper_and_lower_clothing_are_told_apart(net):
     assert max(seen["blue"], seen["lower red"]) < 0.2
 
 
-def test_someone_cut_off_at_the_waist_has_no_lower_colour(net):
-    image = road()
-    image[40:90, 130:170], image[90:, 105:195] = SKIN, RED
-    (seen,) = beliefs(net, shot(image, [105, 40, 195, 200], body="person"))
-    assert seen["red"] > 0.6
-    assert max(seen[name] for name in LOWER_COLOURS) < 0.3
+def test_people_whose_legs_are_out_of_view_have_no_lower_colour(net, unseen):
+    is_person = unseen.bodies == BODIES.index("person")
+    shown = unseen.facts[is_person, len(COLOURS) :].max(1)
+    said = predict(net, unseen)[is_person, len(COLOURS) :].max(1) >= MATCH
+    assert said[shown == 0].mean() < 0.2 and said[shown == 1].mean() > 0.8
 
 
 def test_what_hides_a_track_is_left_out(net):
@@ -124,10 +128,9 @@ def test_drawn_scenes_follow_their_seed():
     assert np.array_equal(first, again) and not np.array_equal(first[:5], other[:5])
 
 
-def test_probabilities_are_calibrated_on_new_scenes(net):
-    samples = measure(drawn_clips(Random(1), 300))
-    known = np.isfinite(samples.facts)
-    said, true = predict(net, samples)[known], samples.facts[known]
+def test_probabilities_are_calibrated_on_new_scenes(net, unseen):
+    known = np.isfinite(unseen.facts)
+    said, true = predict(net, unseen)[known], unseen.facts[known]
     for low in (0, 0.25, 0.5, 0.75):
         chosen = (said >= low) & (said < low + 0.25)
         assert said[chosen].mean() == pytest.approx(true[chosen].mean(), abs=0.1)

@@ -165,9 +165,9 @@ static float measure_band(const st_loop *loop, int index, const float *box, int 
             /* Rows are staggered, so that no upright stripe is missed or met every time. */
             float across =
                 SIDE_MARGIN + (1 - 2 * SIDE_MARGIN) * (column + (row + 0.5f) / ROWS) / COLUMNS;
-            float x = box[0] + width * across, central = 4 * across * (1 - across);
+            float x = box[0] + width * across;
             pixel p = pixel_at(image, x, y);
-            float weight = central * central;
+            float weight = across * (1 - across);
             all += weight;
             if (image->owners[owner_index(image, (int)x, (int)y)] != index) weight *= HIDDEN_WEIGHT;
             visible += weight;

@@ -32,7 +32,8 @@ class Camera:
         is_linear = random.random() < linear_share
         gamma = random.uniform(0.9, 1.5) if is_linear else random.uniform(1.7, 2.4)
         # The light that exposure brings an average scene to.
-        self._key = random.lognormvariate(-0.85 if is_linear else -0.75, 0.2) ** gamma
+        dusk = random.uniform(0.4, 0.8) if random.random() < 0.06 else 1
+        self._key = (dusk * random.lognormvariate(-0.85 if is_linear else -0.75, 0.2)) ** gamma
         balance = _balance(random, random.choice([0.04, 0.04, 0.08, 0.2]))
         levels = (_HEADROOM * _LEVELS**2 * balance) ** (1 / gamma)
         if not is_linear:

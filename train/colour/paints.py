@@ -30,8 +30,8 @@ def _shade(hue: Range, saturation: Range, value: Range, *weights: float, **names
 
 _ANY, _COOL = (0, 360), (195, 260)
 SHADES = (
-    _shade(_ANY, (0, 0.15), (0.04, 0.18), 12, 15, 21, 7, 9, 4, black=1, dark=1),
-    _shade(_COOL, (0.05, 0.3), (0.05, 0.19), 9, 8, 6, 3, 2, 2, black=1, dark=1),
+    _shade(_ANY, (0, 0.15), (0.04, 0.18), 16, 15, 21, 7, 9, 4, black=1, dark=1),
+    _shade(_COOL, (0.05, 0.3), (0.05, 0.19), 12, 8, 6, 3, 2, 2, black=1, dark=1),
     _shade(_ANY, (0, 0.1), (0.2, 0.3), 4, 1.5, 3, 2, 1, 5, black=0.35, grey=0.7, dark=1),
     _shade(_ANY, (0, 0.11), (0.3, 0.46), 6, 3, 5, 3, 2, 8, grey=1, silver=0.15, dark=0.5),
     _shade(_ANY, (0, 0.08), (0.46, 0.6), 4, 3, 3, 3, 2, 10, grey=1, silver=0.7, light=0.7),

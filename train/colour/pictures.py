@@ -24,6 +24,7 @@ from saytrack.train.refer_kitti import ReferKitti
 LABELS = Path(__file__).with_name("labels.json")
 KITTI_VIDEOS = ("0000", "0001", "0006")  # the training videos whose frames this project has
 _NO_LOWER = facts_of_label("out of view")
+_NOTHING_KNOWN = np.tile(facts_of_label(None), 2)
 _MOSAIC, _TILE = 3, 48
 _CAR_IN_TILE = np.array([0.06, 0.12, 0.94, 0.9], np.float32)
 
@@ -90,37 +91,32 @@ def pole_camera_clips(random: Random, folder: Path, count: int) -> Iterator[Clip
 
 
 def _kitti_colours(kitti: ReferKitti, video: str) -> dict[int, Floats]:
-    """Each car's facts. A word that the video uses is false of the cars that it leaves out."""
-    cars: set[int] = set()
+    """The facts of each car that has a colour word. The video's other words are false of it."""
     named: dict[str, set[int]] = defaultdict(set)
     for expression in kitti.expressions(video):
-        words = re.findall(r"[a-z]+", expression.raw_sentence)
-        ids = {id for listed in expression.ids_by_frame.values() for id in listed}
+        words = set(re.findall(r"[a-z]+", expression.raw_sentence))
         # 0006 lists its light cars under "red moving cars" and "red turning cars".
-        if "cars" in words and not {"moving", "turning"} & set(words):
-            cars |= ids
-            for colour in set(words) & set(COLOURS):
-                named[colour] |= ids
+        if "cars" in words and not words & {"moving", "turning"}:
+            for colour in words.intersection(COLOURS):
+                named[colour].update(*expression.ids_by_frame.values())
     facts = {}
-    for id in cars:
+    for id in set().union(*named.values()):
         names = {colour: float(id in ids) for colour, ids in named.items()}
         could_be = ("white", "silver", "grey") if names.get("light") else ("dark",)
-        others = 0 if any(names.values()) else UNKNOWN
-        known = facts_of(dict.fromkeys(could_be, UNKNOWN) | names, others)
+        known = facts_of(dict.fromkeys(could_be, UNKNOWN) | names)
         facts[id] = np.concatenate([known, _NO_LOWER])
     return facts
 
 
 def kitti_clip(kitti: ReferKitti, video: str) -> Clip:
-    """The frames that have an image and a car."""
+    """The frames that have an image and a car of known colour."""
     colours, folder, shots = _kitti_colours(kitti, video), kitti.frames_folder(video), []
     for frame, (ids, boxes) in sorted(kitti.boxes(video).items()):
         sightings = [
-            Sighting(id, "car", box.astype(np.float32), colours[id])
+            Sighting(id, "car", box.astype(np.float32), colours.get(id, _NOTHING_KNOWN))
             for id, box in zip(ids.tolist(), boxes, strict=True)
-            if id in colours
         ]
-        if sightings and folder and (path := folder / f"{frame:06d}.png").exists():
+        if colours.keys() & set(ids) and folder and (path := folder / f"{frame:06d}.png").exists():
             shots.append(_shrunk(path, sightings, kitti.frame_size(video)))
     return shots
 

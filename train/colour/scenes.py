@@ -47,7 +47,8 @@ class Scene:
         self._tints = [np.exp([-blue, green, blue]) for blue, green in shifts]
         self._sunlit_share = random.uniform(0.3, 1) if is_sunny else 1
         self._size = random.uniform(0.6, 1.3)
-        self._is_close = not self._is_street and random.random() < 0.5
+        self._is_close = random.random() < (0.15 if self._is_street else 0.45)
+        self._is_row = kind is Vehicle and random.random() < 0.25
 
     def shoot(self) -> Shot:
         random, canvas = self._random, Canvas()
@@ -111,10 +112,14 @@ class Scene:
         random = self._random
         x = WIDTH * (number + random.gauss(0.5, 0.22)) / len(self._actors)
         size = self._size * random.lognormvariate(0, 0.2)
+        if self._is_row:  # parked along a kerb, each partly behind the last
+            nearness = self._size * 0.75**number * random.lognormvariate(0, 0.05)
+            return WIDTH * (0.85 - 0.5 * nearness), HEIGHT * (0.42 + 0.22 * nearness), 36 * nearness
         if not isinstance(actor, Figure):
             return x, HEIGHT * random.uniform(0.45, 0.8), 23 * size
         if self._is_close:  # cut by the frame anywhere from the knees to the chest
-            return x, HEIGHT + 120 * size * random.uniform(-0.25, 0.2), 120 * size
+            height = size * random.uniform(80, 140)
+            return x, HEIGHT + height * random.uniform(-0.25, 0.2), height
         return x, HEIGHT * random.uniform(0.42, 0.6), 62 * size
 
     def _draw_scenery(self, canvas: Canvas) -> Rgb:

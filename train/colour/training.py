@@ -28,7 +28,7 @@ from saytrack.train.colour.scoring import score
 from saytrack.train.fitting import Run, fit
 from saytrack.train.refer_kitti import ReferKitti
 
-SCENES, STEPS, LEARNING_RATE = 50_000, 5000, 6e-3
+SCENES, STEPS, LEARNING_RATE = 56_000, 5000, 6e-3
 NOISE = 0.2  # on every feature, so that the net leans on no detail that only drawings have
 Mix = Sequence[tuple[Samples, int]]  # each source, and how many of a batch come from it
 
@@ -68,18 +68,18 @@ def fit_colour(net: ColourNet, data: Path, run: Run) -> dict[str, dict[str, floa
     del photographs[::4]
 
     def gather() -> Mix:
-        random = Random(f"colour {run.seed}")
+        random = Random(f"pictures {run.seed}")
         mix = [
+            (drawn_clips(Random(f"scenes {run.seed}"), max(run.scaled(SCENES), 10)), 960),
             (pole_camera_clips(random, data / "vehicle-colour", run.scaled(1000)), 32),
-            (drawn_clips(random, max(run.scaled(SCENES), 10)), 896),
         ]
-        if not run.commercial:
+        if not run.commercial:  # few in a batch: there are so few objects that it would learn each
             kitti = ReferKitti(data / "refer-kitti-v2")
             drives = [kitti_clip(kitti, video) for video in KITTI_VIDEOS]
             stills = random.choices(photographs, k=run.scaled(4000))
             mix += [
-                (excerpts(random, drives, run.scaled(2000)), 56),
-                ((retaken(random, [shot], gamma=(0.8, 1.25)) for shot in stills), 40),
+                (excerpts(random, drives, max(run.scaled(2000), 10)), 24),
+                ((retaken(random, [shot], gamma=(0.8, 1.25)) for shot in stills), 16),
             ]
         return [(measure(clips), count) for clips, count in mix]
 
