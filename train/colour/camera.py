@@ -14,7 +14,7 @@ _HEADROOM = 1.5  # the brightest light that is told apart, over white
 
 
 def _table(levels: Floats) -> Pixels:
-    return (255 * levels.clip(0, 1) + 0.5).astype(np.uint8)[:, None]
+    return np.asarray(255 * levels.clip(0, 1) + 0.5, np.uint8)[:, None]
 
 
 def _balance(random: Random, spread: float) -> Floats:

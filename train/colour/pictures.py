@@ -134,7 +134,7 @@ def retaken(random: Random, clip: Clip, gamma: tuple[float, float]) -> Clip:
     retouch, is_mirrored = Retouch(random, gamma), random.random() < 0.5
     shrink, shots = min(1, random.uniform(0.4, 1.4)), []
     for image, sightings in clip:
-        small = np.asarray(cv2.resize(image, None, fx=shrink, fy=shrink))
+        small: Pixels = np.asarray(cv2.resize(image, None, fx=shrink, fy=shrink), np.uint8)
         boxes = [loosened(random, each.box * shrink, 0.04) for each in sightings]
         if is_mirrored:
             small, width = np.asarray(cv2.flip(small, 1)), small.shape[1]

@@ -17,7 +17,7 @@ from saytrack.train.colour.vehicles import Daylight, Vehicle
 
 Actor = Figure | Vehicle | Thing
 USUAL_ALBEDO = 0.2
-KINDS = (5, 4, 1)  # how often a scene is of people, vehicles and things
+KINDS: tuple[type[Actor], ...] = (Figure, Vehicle, Thing)
 _UNKNOWN, _NONE = facts_of_label(None), facts_of_label("out of view")
 
 
@@ -26,10 +26,10 @@ class Scene:
 
     def __init__(self, random: Random) -> None:
         self._random = random
-        kind = random.choices([Figure, Vehicle, Thing], KINDS)[0]
+        kind = random.choices(KINDS, [5, 4, 1])[0]
         self._actors: list[Actor] = [kind(random) for _ in range(random.randint(2, 4))]
         if random.random() < 0.15:
-            self._actors[0] = random.choice([Figure, Vehicle, Thing])(random)
+            self._actors[0] = random.choice(KINDS)(random)
         self._is_street = random.random() < (0.9 if kind is Vehicle else 0.35)
         self._camera = Camera(random, 0.45 if kind is Vehicle else 0.1)
         is_sunny = random.random() < (0.6 if self._is_street else 0.2)
@@ -90,12 +90,15 @@ class Scene:
                 )
                 far = random.choice([(left + size, y + size), (left + size / 12, y - size)])
                 canvas.rectangle((left, top), far, mix_paint(random, "scenery").rgb)
-        light, parts = cv2.cvtColor(canvas.layers, cv2.COLOR_RGBA2RGB), canvas.layers[..., 3]
+        radiance, parts = cv2.cvtColor(canvas.layers, cv2.COLOR_RGBA2RGB), canvas.layers[..., 3]
         usual = USUAL_ALBEDO * float(np.mean(self._lit(self._sunlit_share, 0.55)))
-        image = self._camera.photograph(random, self._mottled(np.asarray(light), parts), usual)
+        image = self._camera.photograph(random, self._mottled(np.asarray(radiance), parts), usual)
         scale = np.array(image.shape[1::-1] * 2, np.float32) / ((WIDTH, HEIGHT) * 2)
         seen = (self._sighting(parts.astype(np.uint8), *each) for each in drawn.items())
-        return Shot(image, [each._replace(box=each.box * scale) for each in seen if each])
+        return Shot(
+            image,
+            [each._replace(box=(each.box * scale).astype(np.float32)) for each in seen if each],
+        )
 
     def _sun(self) -> float:
         random = self._random
@@ -161,9 +164,8 @@ class Scene:
     def _mottled(self, light: Floats, parts: Floats) -> Floats:
         """Folds, dirt and dappled shade, and more of them on the scenery."""
         random = self._random
-        depth = np.where(
-            parts < PARTS, *np.float32([random.uniform(0.1, 0.8), random.uniform(0.1, 0.6)])
-        )
+        scenery, objects = (np.float32(random.uniform(0.1, most)) for most in (0.8, 0.6))
+        depth = np.where(parts < PARTS, scenery, objects)
         tinted = np.array([1, 0, 0]) + random.uniform(0.05, 0.3) * np.array(
             [[0, 1, 0.3], [0, 0, -0.3], [0, -1, 0.3]]
         )

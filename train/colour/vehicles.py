@@ -3,11 +3,13 @@
 A vehicle points along x, with y to its left and z up.
 """
 
+from collections.abc import Sequence
 from math import cos, sin
 from random import Random
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from saytrack.runtime.engines import Floats
 from saytrack.train.colour.canvas import MAIN, OTHER, Canvas, Point
@@ -31,6 +33,7 @@ _NORMALS = {
     "top": (0, 0, 1),
 }
 # Patches of a face: material, left, right, bottom, top, and how far the surface turns upward.
+_Patch = tuple[int, float, float, float, float, float]
 _PANELS = [(PAINT, 0, 1, 0, 0.45, -0.15), (PAINT, 0, 1, 0.45, 0.8, 0.1), (PAINT, 0, 1, 0.8, 1, 0.6)]
 _SIDE = [
     *_PANELS,
@@ -40,7 +43,7 @@ _SIDE = [
     (TAIL_LAMP, 0, 0.05, 0.65, 0.85, 0),
 ]
 _END = [(RUBBER, 0.02, 0.98, -0.3, 0, -0.5), *_PANELS, (SKIRT, 0, 1, 0, 0.22, 0)]
-_BODY = {
+_BODY: dict[str, Sequence[_Patch]] = {
     "rear": [
         *_END,
         (PLATE, 0.37, 0.63, 0.45, 0.58, 0),
@@ -58,7 +61,7 @@ _BODY = {
 }
 _SCREEN = [(PAINT, 0, 1, 0, 1, 0.7), (GLASS, 0.08, 0.92, 0.1, 0.85, 0.8)]
 _WINDOWS = [(PAINT, 0, 1, 0, 1, 0.4), *((GLASS, x, x + 0.39, 0.1, 0.85, 0.3) for x in (0.09, 0.53))]
-_CABIN = {
+_CABIN: dict[str, Sequence[_Patch]] = {
     "rear": _SCREEN,
     "front": _SCREEN,
     "left": _WINDOWS,
@@ -71,8 +74,8 @@ class _Mesh(NamedTuple):
     blends: Floats  # [patches, 4, 16]: each patch's corners from the two blocks'
     faces: Floats  # [patches, 3]: the normal of its face
     normals: Floats  # [patches, 3]
-    materials: Floats
-    is_cargo_wall: Floats  # glass that a van does not have
+    materials: NDArray[np.int64]
+    is_cargo_wall: NDArray[np.bool_]  # glass that a van does not have
 
 
 def _build_mesh() -> _Mesh:
@@ -110,8 +113,8 @@ _LABELS = {"van": ("car", "truck"), "truck": ("truck",), "bus": ("bus",)}
 
 
 class Daylight(NamedTuple):
-    sky: Floats  # [3]: what it gives a level surface
-    sun: Floats  # [3]: what it gives a surface that faces it
+    sky: NDArray[np.float64]  # [3]: what it gives a level surface
+    sun: NDArray[np.float64]  # [3]: what it gives a surface that faces it
 
 
 class Vehicle:
