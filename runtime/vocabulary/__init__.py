@@ -12,6 +12,7 @@ tracker's sentences. Labels given without numbers are numbered as the sentence n
 `any_noun`, the first step also returns the nouns that the sentence itself brings.
 """
 
+import re
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from functools import lru_cache
@@ -74,11 +75,16 @@ class Vocabulary:
     def _forms(self, labels: tuple[str, ...]) -> OwnLabels:
         forms = {}
         for label in labels:
-            singular = singular_of(" ".join(words_of(label)), self._lexicon.plurals)
-            plural = plural_of(singular, self._lexicon.plurals)
-            for words, number in ((plural, "plural"), (singular, "singular")):
-                forms[tuple(words.split())] = label, number
-        return {tuple(words_of(label)): (label, "plural") for label in labels} | forms
+            for spelt in (label, re.sub("(?<=[a-z])(?=[A-Z])", " ", label)):
+                name = " ".join(words_of(spelt))
+                singular = singular_of(name, self._lexicon.plurals)
+                plural = plural_of(singular, self._lexicon.plurals)
+                for words in (name, singular, plural, plural_of(name, self._lexicon.plurals)):
+                    forms[tuple(words.split())] = (
+                        label,
+                        "singular" if words == singular else "plural",
+                    )
+        return forms
 
     def _phrases(self, sentence: str, labels: Collection[str], any_noun: bool) -> list[Phrase]:
         phrases = split(sentence, self._lexicon, self._own_labels(tuple(labels)))
@@ -129,7 +135,8 @@ class Vocabulary:
                 sentence = shortened(phrases, refusal)
             else:
                 return sentence
-        return next((phrase.text for phrase in phrases if phrase.kind == NOUN), ANYTHING)
+        nouns = (phrase.text for phrase in phrases if phrase.kind == NOUN)
+        return next((noun for noun in nouns if self.attempt(noun, labels)), ANYTHING)
 
 
 def _plain(phrases: list[Phrase]) -> str:
