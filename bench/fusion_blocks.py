@@ -83,7 +83,7 @@ class Block(nn.Module):
 def peak_megabytes(work: Callable[[], object]) -> float:
     with TensorMeter() as meter:
         work()
-    return meter.peak / 1e6
+    return float(meter.peak) / 1e6
 
 
 def median_milliseconds(work: Callable[[], object]) -> float:
