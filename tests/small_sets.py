@@ -16,11 +16,12 @@ def write_rows(path, rows):
     write_text(path, "".join(",".join(map(str, row)) + "\n" for row in rows))
 
 
-def write_labels(root, video, boxes):
-    """`boxes` is {frame: {id: corners in pixels}}."""
+def write_labels(root, video, boxes, classes=None):
+    """`boxes` is {frame: {id: corners in pixels}}, and `classes` has a number for each id."""
     for frame, objects in boxes.items():
         lines = [
-            f"0 {id} {x1 / WIDTH} {y1 / HEIGHT} {(x2 - x1) / WIDTH} {(y2 - y1) / HEIGHT}\n"
+            f"{classes[id] if classes else 0} {id} {x1 / WIDTH} {y1 / HEIGHT} "
+            f"{(x2 - x1) / WIDTH} {(y2 - y1) / HEIGHT}\n"
             for id, (x1, y1, x2, y2) in objects.items()
         ]
         path = root / "KITTI/labels_with_ids/image_02" / video / f"{frame:06d}.txt"
