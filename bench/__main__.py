@@ -9,7 +9,23 @@ from pathlib import Path
 
 import transformers
 
-from bench import association, engines, memory, precision, referring, sentences, speed
+from bench import (
+    association,
+    boxes,
+    colour,
+    designs,
+    engines,
+    free_wording,
+    fusion_blocks,
+    gait,
+    memory,
+    precision,
+    referring,
+    refusals,
+    sentences,
+    speed,
+    wordings,
+)
 from bench.report import Setup, describe_machine, markdown
 from saytrack import Bundle, Error
 from saytrack.export.sample import sample_video
@@ -21,7 +37,14 @@ BENCHMARKS = {
     "memory": memory.peak_memory,
     "association": association.association,
     "sentences": sentences.many_sentences,
-    "boxes": referring.from_boxes,
+    "boxes": boxes.from_boxes,
+    "free-wording": free_wording.free_wording,
+    "held-out": wordings.held_out_wordings,
+    "refusals": refusals.refusals,
+    "colour": colour.real_colours,
+    "gait": gait.gait,
+    "designs": designs.compare_designs,
+    "fusion": fusion_blocks.fusion_alone,
     "precision": precision.hota_lost,
     "work": precision.detector_work,
     "engines": engines.engine_reports,

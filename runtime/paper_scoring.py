@@ -1,6 +1,7 @@
 """One tracker's sentences in a bundle of the paper's design, ready for the loop."""
 
 from collections.abc import Sequence
+from weakref import proxy
 
 from saytrack.runtime.engines import Floats
 from saytrack.runtime.native.binding import Asked, Loop
@@ -14,8 +15,9 @@ class PaperScoring:
     def __init__(
         self, judge: PaperJudge, sentences: Sequence[str], loop: Loop, nouns: tuple[str, ...]
     ) -> None:
-        self._judge, self._loop, self._prompts = judge, loop, judge.encode(sentences)
-        self.asked, self.nouns = (Asked(),) * len(sentences), nouns
+        # The loop holds this object, and a cycle would delay freeing both.
+        self._judge, self._loop, self._prompts = judge, proxy(loop), judge.encode(sentences)
+        self.asked, self.nouns = (Asked(frozenset(["colour"])),) * len(sentences), nouns
 
     def show(self, image: object, pixel_format: str, time: float) -> None:
         """Before the loop's step, so that a frame with no pixels is refused and changes nothing."""

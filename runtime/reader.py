@@ -14,7 +14,7 @@ from saytrack.runtime.errors import Error, UnsupportedPrompt
 from saytrack.runtime.labels import class_of
 from saytrack.runtime.native.binding import RANKS, Asked
 from saytrack.runtime.onnx_engines import Graph
-from saytrack.runtime.vocabulary import Reading, Vocabulary
+from saytrack.runtime.vocabulary import Reading, Vocabulary, words_of
 
 TOKENIZER = "tokenizer.json"
 CLASS_TOKENS = "classes.npy"  # in the order of the card's `classes`
@@ -31,6 +31,7 @@ class PromptSet:
     asked: tuple[Asked, ...]
     stand_ins: dict[str, str]  # of each own label that a sentence names
     named: dict[str, str]  # each class, group and own label that is named -> a sentence that does
+    reworded: frozenset[str]  # sentences that the head misread, and was given in plain words
 
 
 class Reader:
@@ -70,8 +71,19 @@ class Reader:
             vocabulary.read(sentence, numbers, any_noun=any_noun) if reading.labels else reading
             for sentence, reading in zip(sentences, readings, strict=True)
         ]
-        text = self._run_text(sentences, readings)
-        heard = [frozenset(self._literals[row > 0].tolist()) for row in text.pop("asked")]
+        text, heard = self._run_text(sentences, [reading.text for reading in readings])
+        reworded = self._misread(readings, heard)
+        if reworded:
+            nouns = {"anything", *self._card["groups"], *vocabulary.stand_ins}
+            texts = [
+                reading.query.plain_sentence(nouns)
+                if reading.query and at in reworded
+                else reading.text
+                for at, reading in enumerate(readings)
+            ]
+            text, heard = self._run_text(sentences, texts)
+        for at in self._misread(readings, heard):
+            raise self._refusal(sentences[at], labels)
         stand_ins = {label: vocabulary.stand_ins[number] for label, number in numbers.items()}
         labels_of = {stand_in: label for label, stand_in in stand_ins.items()}
         meant = [
@@ -85,11 +97,14 @@ class Reader:
             or name == "anything"
             or self.classes_in(name)
         }
-        asked = tuple(map(self._asked, sentences, readings, heard))
-        return PromptSet(EncodedPrompts(**text), asked, stand_ins, named)
+        asked = tuple(map(self._asked, readings, meant))
+        return PromptSet(text, asked, stand_ins, named, frozenset(sentences[at] for at in reworded))
 
-    def _run_text(self, sentences: Sequence[str], readings: Sequence[Reading]) -> dict[str, Floats]:
-        encodings = self._tokenizer.encode_batch([reading.text for reading in readings])
+    def _run_text(
+        self, sentences: Sequence[str], texts: Sequence[str]
+    ) -> tuple[EncodedPrompts, list[frozenset[str]]]:
+        """Also what the head takes each one to ask for."""
+        encodings = self._tokenizer.encode_batch(texts)
         for sentence, encoding in zip(sentences, encodings, strict=True):
             if sum(encoding.attention_mask) > MAX_WORD_PIECES:
                 raise UnsupportedPrompt(f"{sentence!r} is too long: use at most about 20 words")
@@ -100,19 +115,28 @@ class Reader:
             for at in range(0, len(ids), TEXT_BATCH)
         ]
         joined = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-        return joined | {"word_mask": mask}
+        heard = [frozenset(self._literals[row > 0].tolist()) for row in joined.pop("asked")]
+        return EncodedPrompts(word_mask=mask, **joined), heard
 
-    def _asked(self, sentence: str, reading: Reading, heard: frozenset[str]) -> Asked:
+    def _misread(self, readings: Sequence[Reading], heard: Sequence[frozenset[str]]) -> list[int]:
         """A head that takes a sentence otherwise than the support check would answer another."""
-        if reading.query and heard != reading.query.asked and self._card["checks_reading"]:
-            plain = reading.query.plain_sentence({"anything", *self._card["groups"]})
-            names = ", ".join(f'"{name}"' for name in sorted(heard ^ reading.query.asked))
-            fault = f"cannot judge {sentence!r}: the head misreads this wording (at {names})"
-            if reading.labels or plain == reading.text or not self._vocabulary.attempt(plain):
-                raise UnsupportedPrompt(f"{fault}. Say it more simply", reading.text.split())
-            raise UnsupportedPrompt(f"{fault}. Try {plain!r}", reading.text.split(), plain)
-        heard = reading.query.asked if reading.query else heard
-        facts = {name.removeprefix("not ") for name in heard}
+        return [
+            at
+            for at, reading in enumerate(readings)
+            if reading.query and reading.query.asked != heard[at] and self._card["checks_reading"]
+        ]
+
+    def _refusal(self, sentence: str, labels: Collection[str]) -> UnsupportedPrompt:
+        words = words_of(sentence)
+        starts = (" ".join(words[:count]) for count in range(len(words) - 1, 0, -1))
+        shorter = next((x for x in starts if self._vocabulary.attempt(x, labels)), "things")
+        message = (
+            f"cannot judge {sentence!r}: the head does not read it as a whole. Try {shorter!r}"
+        )
+        return UnsupportedPrompt(message, words[len(shorter.split()) :], shorter)
+
+    def _asked(self, reading: Reading, meant: frozenset[str]) -> Asked:
+        facts = {name.removeprefix("not ") for name in meant}
         needs = {need for need, names in self._card["needed_by"].items() if facts & set(names)}
         needs.update(() if reading.query else self._card["learned_needs"])
-        return Asked(frozenset(needs), min(heard & RANKS.keys(), default=None))
+        return Asked(frozenset(needs), min(meant & RANKS.keys(), default=None))

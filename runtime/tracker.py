@@ -19,6 +19,8 @@ from saytrack.runtime.images import MAX_SIDE
 from saytrack.runtime.judge import ClassTokens, Judge
 from saytrack.runtime.labels import LabelTable
 from saytrack.runtime.native.binding import MAX_TRACKS, Loop
+from saytrack.runtime.paper_judge import PaperJudge
+from saytrack.runtime.paper_scoring import PaperScoring
 from saytrack.runtime.prompts import clean_sentences
 from saytrack.runtime.result import Result
 from saytrack.runtime.timings import STAGES, Stamps
@@ -85,7 +87,9 @@ class Tracker:
         self._watcher: Callable[[str | None], object] | None = None
         self._frames = 0
         self._prompts: tuple[str, ...] = ()
-        self._judge: Judge | None = None
+        self._judge: Judge | PaperScoring | None = None
+        self._paper: PaperJudge | None = None
+        self._pixel_format = str(pixel_format).lower()
         self.prompts = sentences
 
     @property
@@ -118,8 +122,12 @@ class Tracker:
             loop.set_prompts(judge.score if judge else None, asked, previous, float(threshold))
             self._prompts, self._judge = sentences, judge
 
-    def _judge_of(self, sentences: Sequence[str]) -> Judge:
-        return Judge(self.bundle, sentences, self._labels, self._declared)
+    def _judge_of(self, sentences: Sequence[str]) -> Judge | PaperScoring:
+        bundle = self.bundle
+        if bundle.manifest.has_token_head:
+            return Judge(bundle, sentences, self._labels, self._declared)
+        self._paper = self._paper or bundle.paper.for_another_camera()
+        return PaperScoring(self._paper, sentences, self._open_loop(), bundle.manifest.labels)
 
     def needs(self, sentence: str) -> frozenset[str]:
         """The evidence a sentence depends on, out of "colour" (an image) and "motion" (history)."""
@@ -187,7 +195,9 @@ class Tracker:
         """The frame's tracks, and the detector's time on a GPU."""
         front_end, frame = self._front_end, None
         assert front_end
-        if self._judge:
+        if isinstance(self._judge, PaperScoring):
+            self._judge.show(image, self._pixel_format, time)
+        elif self._judge:
             self._judge.check(supplied=detections is not None)
         if image is not None:
             frame = front_end.prepare(image, stream, self.bundle if detections is None else None)
@@ -214,11 +224,13 @@ class Tracker:
         with self._lock:
             self._open_loop().reset()
             self._frames = 0
+            if self._paper:
+                self._paper.reset()
 
     def close(self) -> None:
         """Free the loop, and the bundle unless it is shared."""
         with self._lock:
-            self._loop = self._front_end = self._bundle = self._judge = None
+            self._loop = self._front_end = self._bundle = self._judge = self._paper = None
 
     def __enter__(self) -> "Tracker":
         return self

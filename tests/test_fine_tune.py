@@ -24,9 +24,13 @@ def yard(seed):
     """Two forklifts and two people. A forklift is "docked" on the right, and a red one "charging"."""
     random = np.random.default_rng(seed)
     places = random.permutation([100, 330, 800, 1030]) + random.uniform(-40, 40, 4)
-    boxes = np.array([[x, 150, x + width, 300] for x, width in zip(places, (130, 130, 55, 55), strict=True)])
+    boxes = np.array(
+        [[x, 150, x + width, 300] for x, width in zip(places, (130, 130, 55, 55), strict=True)]
+    )
     image = np.full((HEIGHT, WIDTH, 3), 130, np.uint8)
-    for (left, top, right, bottom), paint in zip(np.int32(boxes), [(30, 30, 200), (40, 200, 230)] * 2, strict=True):
+    for (left, top, right, bottom), paint in zip(
+        np.int32(boxes), [(30, 30, 200), (40, 200, 230)] * 2, strict=True
+    ):
         image[top:bottom, left:right] = paint
     return boxes, image
 
@@ -40,7 +44,10 @@ def write_yard(root, videos=6):
         folder.mkdir(parents=True)
         for frame in range(FRAMES):
             cv2.imwrite(str(folder / f"{frame:06d}.jpg"), cv2.resize(image, (414, 125)))
-        lists = {"charging forklifts": [0], "docked forklifts": [x for x in (0, 1) if boxes[x, 0] > 600]}
+        lists = {
+            "charging forklifts": [0],
+            "docked forklifts": [x for x in (0, 1) if boxes[x, 0] > 600],
+        }
         for sentence, ids in lists.items():
             write_expression(root, name, sentence, dict.fromkeys(range(FRAMES), ids))
     return root
@@ -140,7 +147,11 @@ with run_folder(Path(sys.argv[1]), {}) as folder:
 
 
 def test_processes_draw_their_own_batches_and_share_their_weights(tmp_path):
-    meeting = {"WORLD_SIZE": "2", "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(30_000 + os.getpid() % 2000)}
+    meeting = {
+        "WORLD_SIZE": "2",
+        "MASTER_ADDR": "127.0.0.1",
+        "MASTER_PORT": str(30_000 + os.getpid() % 2000),
+    }
     command = [sys.executable, "-c", TWO_PROCESSES, tmp_path / "out"]
     processes = [subprocess.Popen(command, env=ONE_THREAD | meeting | {"RANK": x}) for x in "01"]
     assert [each.wait(120) for each in processes] == [0, 0]
@@ -169,7 +180,9 @@ LABELS = "KITTI/labels_with_ids/image_02/dock-0/000003.txt"
         ([], {"expression/ramp/cars.json": "{}"}, "ramp has no images"),
     ],
 )
-def test_bad_input_is_one_line_and_leaves_nothing(tmp_path, monkeypatch, capsys, words, files, cause):
+def test_bad_input_is_one_line_and_leaves_nothing(
+    tmp_path, monkeypatch, capsys, words, files, cause
+):
     root = write_yard(tmp_path / "yard", videos=1)
     for name, text in files.items():
         write_text(root / name, text)

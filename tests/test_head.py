@@ -41,23 +41,23 @@ def test_the_reference_is_two_chained_attentions():
 
 
 @torch.no_grad()
-def test_padding_and_absent_tokens_cannot_change_a_score():
+def test_padding_and_absent_partners_cannot_change_a_score():
     torch.manual_seed(0)
-    head, hidden, classes = MexHead.load(), torch.randn(2, 9, 384), torch.randn(3, 128)
-    features, frame, mask = torch.rand(3, 7, 32), torch.rand(2, 32), torch.ones(2, 9)
-    features[..., 0], frame[:, 0] = 1, 1
-    features[:, 4:6, 0] = frame[1, 0] = mask[:, 5:] = 0
+    head, hidden, embeddings = MexHead.load(), torch.randn(2, 9, 384), torch.randn(2, 384)
+    features, frame, mask = torch.rand(3, 15, 32), torch.rand(2, 32), torch.ones(2, 9)
+    features[..., 0], classes = 1, head.class_tokens()[torch.randint(9, (3, 4))]
+    features[:, 9:11] = mask[:, 5:] = 0
 
     def logits():
-        return head(
-            head.track_encoder(features, classes, frame), head.prompt_encoder(hidden, mask), mask
-        )
+        prompts = head.prompt_encoder(hidden, embeddings, mask)
+        return head(head.track_encoder(features, classes, frame), prompts, mask), prompts.asked
 
     before = logits()
-    features[:, 4:6, 1:], frame[1, 1:], hidden[:, 5:] = 3, 3, -1
+    assert (head.track_encoder.evidence(features, classes).relations[:, 1:] == -1).all()
+    hidden[:, 5:] = -1
     torch.testing.assert_close(logits(), before)
-    features[:, 0, 1:] = 3
-    assert (logits() - before).abs().max() > 0.1
+    hidden[:, 4] = -1
+    assert (logits()[0] - before[0]).abs().max() > 0.01
 
 
 def test_a_new_sentence_takes_the_frequency_of_its_nearest():

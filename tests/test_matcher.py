@@ -47,7 +47,9 @@ def test_shipped_weights_fit_the_lexicon_and_read_new_sentences(name):
     head, fresh = MexHead.load(name), new_head("").card
     for key in ("vocabulary", "classes", "groups", "label_classes", "literals", "threshold"):
         assert json.loads(json.dumps(fresh[key])) == head.card[key], key
-    results = Matcher(head, dict(islice(grammar.sentences(31), 300))).examine(np.random.default_rng(0))
+    results = Matcher(head, dict(islice(grammar.sentences(31), 300))).examine(
+        np.random.default_rng(0)
+    )
     read, logits, answers = zip(*results.values(), strict=True)
     assert np.mean(read) > 0.98
     assert np.abs(1 / (1 + np.exp(-np.stack(logits))) - np.stack(answers)).mean() < 0.05

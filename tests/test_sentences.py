@@ -6,11 +6,8 @@ from itertools import islice
 import numpy as np
 import pytest
 
-from saytrack import Bundle, Detections, Error, Tracker, UnsupportedPrompt, video
-from saytrack.runtime.prompts import encode_labels, encode_prompts
-from saytrack.train import grammar
-from saytrack.train.facts import kinds_in
-from saytrack.train.trainer import NEEDED_BY
+from saytrack import Bundle, Camera, Detections, Ego, Error, Tracker, UnsupportedPrompt, video
+from saytrack.runtime.reader import Reader
 
 SIZE = (1280, 720)
 STILL = [[1, 0, 0], [0, 1, 0]]
@@ -142,12 +139,139 @@ def test_dont_know_is_not_no(bundle):
     ]
 
 
-def test_the_head_knows_what_evidence_new_sentences_need(bundle):
-    sentences, queries = zip(*islice(grammar.sentences(99), 120), strict=True)
-    expected = [
-        {need for need, kinds in NEEDED_BY.items() if kinds & kinds_in(query)} for query in queries
+def street(time):
+    """Before a fixed camera: a rider, a walker with a backpack, someone standing, and vehicles."""
+    rider, walker = -5 + 4 * time, 2 - 1.3 * time
+    return [
+        box_at(rider, 14, 0.8, 1.75) - [0, 0, 0, 17],
+        box_at(rider, 14, 1.7, 1.05),
+        box_at(walker, 7, 0.6, 1.7),
+        box_at(walker + 0.2, 7, 0.3, 1.45) - [0, 0, 0, 110],
+        box_at(-6, 9, 0.6, 1.7),
+        box_at(9, 30, 2.6, 3.1),
+        box_at(12, 30),
+        box_at(-14, 22),
     ]
-    assert list(encode_prompts(bundle, sentences).needs) == expected
+
+
+STREET = ["person", "bicycle", "person", "backpack", "person", "bus", "car", "car"]
+
+
+def test_relations_ranks_negation_and_alternatives(bundle):
+    expected = {
+        "people riding on bicycle": [0],
+        "CYCLISTS": [0],
+        "people walking on the street": [2],
+        "the person with a backpack": [2],
+        "people without a backpack": [0, 4],
+        "the car next to the bus": [6],
+        "the nearest car": [7],
+        "the farthest person": [0],
+        "the leftmost person": [4],
+        "the rightmost vehicle": [6],
+        "the nearest person who is standing": [4],
+        "the largest vehicle": [5],
+        "vehicles that are not cars": [5],
+        "cars on the left or people walking": [2, 7],
+    }
+    tracker = Tracker(expected, bundle=bundle, frame_size=SIZE)
+    assert play(tracker, STREET, street, motion=STILL) == expected
+
+
+def test_a_rank_holds_through_a_near_tie_and_then_moves_on(bundle):
+    tracker, firsts = Tracker(["the leftmost car"], bundle=bundle, frame_size=SIZE), []
+    for frame, lead in enumerate([5, -1, 1, -1, -30, 1]):
+        boxes = np.array([[400, 200, 600, 300], [400 + lead, 400, 600 + lead, 500]])
+        result = tracker.step(None, frame / 10, Detections(boxes, [1, 1], ["car"] * 2, [0, 1]))
+        (first,) = result.matching("the leftmost car")
+        assert result.scores[1 - first.id, 0] == 0
+        firsts.append(first.id)
+    assert firsts == [0, 0, 0, 0, 1, 1]
+
+
+def test_own_labels_work_with_place_motion_and_relations(bundle):
+    labels = ["Fork_Lift", "Fork_Lift", "pallet", "pallet jack", "Van", "person"]
+    expected = {
+        "fork lifts": [0, 1],
+        "moving fork lifts": [0],
+        "the fork lift on the right": [1],
+        "pallets": [2],
+        "the nearest pallet jack": [3],
+        "vans": [4],
+        "cars": [4],
+        "people next to a fork lift": [5],
+    }
+
+    def boxes(time):
+        still = [box_at(x, z) for x, z in ((7, 14), (-8, 13), (-3, 25), (-14, 22))]
+        return [box_at(-6 + 2.5 * time, 9, 2.4, 2), *still, box_at(8.6, 14, 0.6, 1.7)]
+
+    tracker = Tracker(expected, bundle=bundle, frame_size=SIZE, labels=labels)
+    assert play(tracker, labels, boxes, motion=STILL) == expected
+
+
+def test_a_class_that_no_box_can_have_is_refused(bundle):
+    with pytest.raises(UnsupportedPrompt, match=r"forklifts.*labels="):
+        Tracker(["forklifts on the left"], bundle=bundle)
+    tracker = Tracker(["dogs"], bundle=bundle, frame_size=SIZE, labels={0: "forklift"})
+    seen = Detections([box_at(4, 15)], [0.9], ["forklift"])
+    with pytest.raises(UnsupportedPrompt, match=r'"dog".*not among `labels` \(forklift\)'):
+        tracker.step(None, 0, seen)
+    tracker.prompts = ["forklifts"]
+    with pytest.raises(UnsupportedPrompt, match="detector does not find it"):
+        tracker.step(np.zeros((720, 1280, 3), np.uint8), 0)
+    assert tracker.step(None, 0, seen).frame == 0
+
+
+def test_ego_and_camera_tell_a_parked_car_from_one_that_keeps_pace(bundle):
+    """The same boxes, with no image: only the odometry differs."""
+    for speed, expected in ((0, "parked cars"), (12, "moving cars")):
+        tracker = Tracker(
+            ["parked cars", "moving cars"], bundle=bundle, frame_size=SIZE, camera=Camera(77, 1.5)
+        )
+        for frame in range(20):
+            seen = Detections([box_at(3.5, 18)], [0.9], ["car"])
+            (track,) = tracker.step(None, frame / 10, seen, ego=Ego(speed, 0)).tracks
+        assert track.matches == (expected,)
+
+
+@pytest.mark.parametrize(
+    ("settings", "ego", "cause"),
+    [
+        ({"camera": (1.4, 1.5)}, None, "5 to 170 degrees"),
+        ({"camera": (80, -1)}, None, "height"),
+        ({"camera": "wide"}, None, "camera must be"),
+        ({"labels": [3]}, None, "labels must be names"),
+        ({}, (np.nan, 0), "metres a second"),
+        ({}, (10, 30), "radians a second"),
+        ({}, 10, "ego must be"),
+    ],
+)
+def test_a_bad_camera_ego_or_label_is_named(settings, ego, cause):
+    with pytest.raises(Error, match=cause):
+        Tracker(**settings).step(None, 0, Detections([], [], []), ego=ego)
+
+
+def test_a_misread_wording_is_said_plainly_and_what_stays_misread_is_refused(bundle):
+    usual = ["red cars", "cars on the left"]
+    assert not bundle.reader.read(usual).reworded
+    card = bundle.manifest.card
+    literals = [{"red": "blue", "blue": "red"}.get(name, name) for name in card["literals"]]
+    with pytest.raises(UnsupportedPrompt, match="does not read") as refusal:
+        Reader(bundle.path, card | {"literals": literals}).read(["cars that are red"])
+    assert refusal.value.suggestion.startswith("cars") and "red" in refusal.value.words
+
+    expected = {"settees": [0], "pushbikes on the port side": [1], "immobile lorries": [2]}
+    boxes = [
+        box_at(3, 8, 2, 0.9),
+        box_at(-4, 9, 1.7, 1),
+        box_at(9, 25, 2.4, 3),
+        box_at(5, 9, 1.7, 1),
+    ]
+    assert bundle.reader.read(list(expected)).reworded
+    tracker = Tracker(expected, bundle=bundle, frame_size=SIZE)
+    labels = ["couch", "bicycle", "truck", "bicycle"]
+    assert play(tracker, labels, lambda time: boxes, motion=STILL) == expected
 
 
 def test_missing_evidence_is_an_error(bundle):
@@ -217,12 +341,16 @@ def test_real_video_from_pixels(bundle, bikes):
     assert set(results[3].ids) & set(results[-1].ids)
 
 
-def test_the_detectors_labels_need_no_language_model(bundle, bikes, monkeypatch):
-    tracker, car = Tracker(["cars"], bundle=bundle), encode_labels(bundle, ["car"])[0]
-    monkeypatch.setattr(bundle, "encode_text", None)
-    frame = next(video(bikes).pick([160]))
-    classes = dict(zip(tracker.step(frame.image, 0).labels, tracker.tokens()[1], strict=True))
-    np.testing.assert_allclose(classes["car"], car, atol=1e-4)
+@pytest.mark.parametrize(
+    ("label", "name"),
+    [
+        *((label, "car") for label in ("Car", "cars", "Passenger_Car", "vehicle.car", "sportsCar")),
+        *(("hot dog", "hot dog"), ("Cyclist", "person"), ("orange", "orange fruit")),
+        *((label, "unknown") for label in ("bus stop", "car wheel", "", "7")),
+    ],
+)
+def test_a_labels_class_is_that_of_its_last_words(bundle, label, name):
+    assert bundle.reader.class_of(label) == name
 
 
 def test_a_label_that_is_not_valid_unicode_is_still_tracked(bundle):

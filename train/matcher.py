@@ -16,9 +16,11 @@ from saytrack.runtime.query import Query
 from saytrack.train import grammar
 from saytrack.train.fitting import Run, fast_products, fit
 from saytrack.train.language import LanguageCache
+from saytrack.train.lexicon import GROUPS
 from saytrack.train.made_up import MadeUp, make_up
 
 SENTENCES, STEPS, BATCH, LEARNING_RATE = 160_000, 9000, 96, 5e-3
+PLAIN_SHARE = 0.1  # also said in the words that the runtime tries after a misreading
 TRACKS_A_SENTENCE = 16
 WORD_NOISE = 0.25  # so that a word's near synonyms are read as it is
 READING_WEIGHT = 0.05
@@ -118,7 +120,9 @@ def _scores(head: MexHead, sentences: Mapping[str, Query]) -> dict[str, float]:
 def fit_matcher(head: MexHead, run: Run) -> dict[str, dict[str, float]]:
     """Returns its scores on made-up tracks, for sentences that it was not trained on."""
     drawn, count = grammar.sentences(run.seed), run.scaled(SENTENCES)
-    matcher = Matcher(head, dict(islice(drawn, count)))
+    sentences = dict(islice(drawn, count))
+    plainly = islice(sentences.values(), round(PLAIN_SHARE * count))
+    matcher = Matcher(head, sentences | {query.plain_sentence(GROUPS): query for query in plainly})
     fit(
         run,
         "matcher",

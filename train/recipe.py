@@ -15,7 +15,7 @@ from saytrack.models.motion import MotionNet
 from saytrack.runtime.errors import Error
 from saytrack.train.calibration import calibrate
 from saytrack.train.card import new_head
-from saytrack.train.colour.training import fit_colour
+from saytrack.train.colour import fit_colour
 from saytrack.train.fitting import Run, write_whole
 from saytrack.train.matcher import fit_matcher, matching_parts
 from saytrack.train.motion.training import fit_motion
