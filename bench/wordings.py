@@ -20,6 +20,7 @@ from saytrack.train.motion.simulator import simulate
 
 SEED, SCENES, SENTENCES_A_SCENE = 2027, 150, 48
 TARGET_F1 = 0.9
+ALONE = "all, with a reworded sentence as a miss"
 SETS = ("Usual", "Held-out wording", "Held-out combination")
 
 
@@ -43,12 +44,13 @@ def _sentences(seed: int, count: int) -> list[tuple[str, Query, str]]:
 def _counts(
     bundle: Bundle, random: np.random.Generator, asked: Sequence[tuple[str, Query, str]]
 ) -> np.ndarray:
-    """[sentences, 4]: true matches, all matches, pairs that should match, and refusals."""
+    """[sentences, 5]: true matches, all matches, pairs that should match, refusals, rewordings."""
     texts, clip = [text for text, _, _ in asked], simulate(random)
     refusals = find_refusals(texts, bundle, has_pixels=True)
     accepted = [at for at, text in enumerate(texts) if text not in refusals]
-    counts = np.zeros((len(texts), 4))
-    counts[:, 3] = [text in refusals for text in texts]
+    reworded = bundle.reader.read([texts[at] for at in accepted]).reworded
+    counts = np.zeros((len(texts), 5))
+    counts[:, 3:] = [(text in refusals, text in reworded) for text in texts]
     with Tracker([texts[at] for at in accepted], bundle=bundle, pixel_format="rgb") as tracker:
         columns = [tracker.prompts.index(texts[at]) for at in accepted]
         for shot in shots(random, clip, [query for _, query, _ in asked]):
@@ -67,7 +69,7 @@ def _counts(
 def held_out_wordings(setup: Setup, seed: int = SEED, scenes: int = SCENES) -> Findings:
     """With images and the camera's motion, but no `ego` or `camera`. "Don't know" is a miss."""
     random, sentences = np.random.default_rng(seed), _sentences(seed, scenes * SENTENCES_A_SCENE)
-    totals: dict[str, dict[str, np.ndarray]] = defaultdict(lambda: defaultdict(lambda: np.zeros(5)))
+    totals: dict[str, dict[str, np.ndarray]] = defaultdict(lambda: defaultdict(lambda: np.zeros(6)))
     for scene in trange(scenes, leave=False, disable=None):
         asked = sentences[scene::scenes]
         for (_, query, source), counts in zip(
@@ -75,6 +77,8 @@ def held_out_wordings(setup: Setup, seed: int = SEED, scenes: int = SCENES) -> F
         ):
             for kind in ("all", *kinds_in(query)):
                 totals[kind][source] += [*counts, 1]
+            own_reading = 1 - counts[4]
+            totals[ALONE][source] += [*counts[:2] * own_reading, *counts[2:], 1]
 
     def f1(counts: np.ndarray) -> str | None:
         return f"{2 * counts[0] / (counts[1] + counts[2]):.2f}" if counts[2] > 3 else None
@@ -83,17 +87,15 @@ def held_out_wordings(setup: Setup, seed: int = SEED, scenes: int = SCENES) -> F
         {"Kind of word": kind, **{name: f1(totals[kind][name]) for name in SETS}}
         for kind in sorted(totals)
     ]
-    refused = {
-        name: f"{100 * totals['all'][name][3] / totals['all'][name][4]:.1f}%" for name in SETS
-    }
-    held = totals["all"][SETS[1]] + totals["all"][SETS[2]]
-    score = 2 * held[0] / (held[1] + held[2])
+    for name, column in (("refused", 3), ("reworded", 4)):
+        shares = {x: f"{totals['all'][x][column] / totals['all'][x][5]:.1%}" for x in SETS}
+        rows.append({"Kind of word": name, **shares})
+    held = [totals[kind][SETS[1]] + totals[kind][SETS[2]] for kind in ("all", ALONE)]
     target = Target(
         "F1 of wordings and combinations kept out of training, on simulated scenes",
         f"{TARGET_F1:g}",
-        f"{score:.3f}",
+        f"{f1(held[0])}; {f1(held[1])} without rewording",
         "",
-        bool(score >= TARGET_F1),
+        bool(2 * held[0][0] >= TARGET_F1 * held[0][1:3].sum()),
     )
-    rows.append({"Kind of word": "refused", **refused})
     return Findings("Sentences on simulated scenes: F1", rows, [target])

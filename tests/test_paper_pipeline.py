@@ -1,6 +1,7 @@
 """Train, export and run the paper's model, on small random SwinV2 and CLIP and on real encoders."""
 
 import json
+import shutil
 import subprocess
 import sys
 import tracemalloc
@@ -17,11 +18,12 @@ from cuda_harness.devices import HOST_AND_GPU, gpu_cupy, host_cupy
 from safetensors import safe_open
 from small_sets import HEIGHT, WIDTH, write_expression, write_labels, write_street
 
-from saytrack import Error, UnsupportedPrompt
+from saytrack import Detections, Error, Tracker, UnsupportedPrompt
 from saytrack.export import paper_graphs
 from saytrack.export.paper_graphs import export_paper
 from saytrack.models.paper import PaperConfig, PaperHead
 from saytrack.models.paper_encoders import ImageEncoder, TextEncoder, load_tokenizer
+from saytrack.runtime.manifest import read_manifest, write_manifest
 from saytrack.runtime.paper_inputs import pad_pieces, pieces_of
 from saytrack.runtime.paper_judge import PaperJudge
 from saytrack.train.fitting import Run
@@ -109,6 +111,19 @@ def test_it_learns_and_judges_a_new_scene(trained, judge):
     paints = [1, 1, 0, 1, 0]
     logits = judge.score(judge.encode(SENTENCES), scene(paints, 99), 0.0, range(5), BOXES[:5])
     assert (logits > 0).tolist() == [[paint == 0, paint == 1] for paint in paints]
+
+
+def test_a_tracker_uses_it_and_changes_prompts_live(trained, random_bundle, tmp_path):
+    shutil.copytree(trained.bundle, tmp_path, dirs_exist_ok=True)
+    manifest = replace(read_manifest(random_bundle), card=trained.card, head_design="paper")
+    write_manifest(tmp_path, manifest)
+    bgr, cars = scene([1, 0, 0])[..., ::-1], Detections(BOXES[:3], [1] * 3, ["car"] * 3, [4, 5, 6])
+    with Tracker(bundle=tmp_path) as tracker:
+        for time, (sentence, ids) in enumerate({"red cars": [5, 6], "blue cars": [4]}.items()):
+            tracker.prompts = [sentence]
+            with pytest.raises(Error, match="give an image"):
+                tracker.step(None, time / 10, cars)
+            assert [x.id for x in tracker.step(bgr, time / 10, cars).matching(sentence)] == ids
 
 
 def test_the_weights_and_the_bundle_say_what_they_hold(trained, encoders):

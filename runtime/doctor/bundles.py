@@ -77,9 +77,11 @@ class BundleChecks:
             found = run_gate(bundle.engines, Reference.load(self._path), bundle.manifest)
         except Error as error:
             raise self._fault(_cause_and_command(error)[0]) from error
+        drift = found.get("score_error")
+        head = "" if drift is None else f"; the head's scores are within {drift:.3f}"
         return (
             f"the detector finds {found['found']:.0%} of FP32's {found['objects']} objects at IoU "
-            f"{found['iou']:.2f}; the head's scores are within {found['score_error']:.3f}"
+            f"{found['iou']:.2f}{head}"
         )
 
     def check_tracker(self) -> str:
@@ -88,8 +90,10 @@ class BundleChecks:
         cases = Reference.load(self._path).detector
         case = max(cases, key=lambda each: len(objects(each, confidence.birth).boxes))
         expected = objects(case, confidence.birth).boxes
+        manifest = self.bundle.manifest
+        sentence = SENTENCE if manifest.has_token_head else manifest.card["examples"][0]
         try:
-            with Tracker([SENTENCE], bundle=self.bundle, pixel_format="rgb") as tracker:
+            with Tracker([sentence], bundle=self.bundle, pixel_format="rgb") as tracker:
                 *_, result = (tracker.step(case.image, index / 30) for index in range(FRAMES))
         except Error as error:
             raise self._fault(_cause_and_command(error)[0]) from error

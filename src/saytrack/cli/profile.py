@@ -102,7 +102,7 @@ def run(arguments: argparse.Namespace) -> None:
     check_outputs(arguments.output, (x for each in bundles for x in each.path.iterdir()), endings)
     on_gpu = [bundle.manifest.target not in ONNX_RUNTIME_TARGETS for bundle in bundles]
     for bundle, uses_gpu in zip(bundles, on_gpu, strict=True):
-        for sentence in sentences:
+        for sentence in sentences if bundle.manifest.has_token_head else ():
             Vocabulary(bundle.manifest.card["vocabulary"]).read(sentence)
         if arguments.on_device and not uses_gpu:
             raise Error(f"--on-device needs a GPU bundle, and {bundle.path} runs on the CPU")

@@ -15,7 +15,7 @@ Scores = Mapping[str, Mapping[str, float]]
 _FLAGS_OF = {
     "fine-tuning": ("weights", "hold_out", "frame_size", "fps"),
     "--from-scratch": (),
-    "--design paper": ("image_encoder", "text_encoder", "fusion"),
+    "--design paper": ("image_encoder", "text_encoder", "fusion", "fps"),
 }
 
 
@@ -55,7 +55,8 @@ def run(arguments: argparse.Namespace) -> None:
         else "fine-tuning"
     )
     for other, flags in _FLAGS_OF.items():
-        if other != kind and (given := [x for x in flags if getattr(arguments, x) is not None]):
+        foreign = [x for x in flags if x not in _FLAGS_OF[kind]]
+        if given := [x for x in foreign if getattr(arguments, x) is not None]:
             raise Error(f"--{given[0].replace('_', '-')} is for {other}, not {kind}")
     from saytrack.models.head import SHIPPED_WEIGHTS, weights_path
     from saytrack.train.fitting import Run, process
@@ -74,13 +75,16 @@ def run(arguments: argparse.Namespace) -> None:
 
 
 def _train(arguments: argparse.Namespace, run: "Run") -> Scores:
+    from saytrack.export.tracing import load, quiet_libraries
+
     if arguments.design:
         from saytrack.train.paper.recipe import train_paper
 
         chosen = {x: value for x in _FLAGS_OF["--design paper"] if (value := getattr(arguments, x))}
-        return {"Held-out objects": train_paper(arguments.data, arguments.output, run, **chosen)}
+        with quiet_libraries():
+            scores = train_paper(arguments.data, arguments.output, run, **chosen)
+        return {"Held-out objects": scores}
 
-    from saytrack.export.tracing import load, quiet_libraries
     from saytrack.models.head import MexHead
     from saytrack.train.fine_tune import fine_tune
     from saytrack.train.fitting import write_whole
@@ -99,5 +103,5 @@ def _train(arguments: argparse.Namespace, run: "Run") -> Scores:
             head = load("head", arguments.weights, lambda: MexHead.load(arguments.weights))
             fine_tune(head, data, arguments.hold_out or (), run)
     write_whole(arguments.output, head.save)
-    scores: Scores = head.card["scores"]
-    return scores
+    by_part: Scores = head.card["scores"]
+    return by_part
