@@ -10,9 +10,11 @@ That shows that a bundle reads a family as its library does, and nothing about a
 import argparse
 import json
 import os
+import shutil
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stdout
+from dataclasses import replace
 from functools import partial
 from importlib import import_module
 from pathlib import Path
@@ -27,9 +29,13 @@ from torch import nn
 from bench.small_detectors import Export, Found, awaken, real_time_detr
 from saytrack import Bundle, Error, video
 from saytrack.export.build import BuildOptions, build_bundle
+from saytrack.export.isolated import isolated
+from saytrack.export.precision import convert
 from saytrack.export.sample import sample_video
+from saytrack.export.tensorrt_builder import build_engines
 from saytrack.runtime.engines import Pixels
 from saytrack.runtime.gate import DetectorCase, objects, overlaps
+from saytrack.runtime.manifest import read_manifest
 from saytrack.runtime.native.binding import nearest_size, resize
 
 FRAMES = (40, 100, 160, 220)
@@ -42,6 +48,9 @@ def ultralytics(config: str, folder: Path, images: list[Pixels], **settings: Any
     kind = library.RTDETR if config.startswith("rtdetr") else library.YOLO
     model = kind(config)
     model.model.names = {number: f"thing {number}" for number in model.model.names}
+    for name, layer in model.model.named_modules():  # louder class layers, for some sure boxes
+        if isinstance(layer, nn.Conv2d) and layer.bias is not None and "cv3" in name:
+            layer.weight.data *= 2
     awaken(model.model, images, (320, 320))
     model.model.pt_path = str(folder / "model.pt")
     path = Path(model.export(format="onnx", imgsz=320, **settings))
@@ -112,6 +121,17 @@ def compare(bundle: Bundle, export: Export, frames: list[Pixels]) -> dict[str, f
     }
 
 
+def try_engines(portable: Path, folder: Path, target: str) -> str:
+    """In FP16 with no gate: random weights amplify rounding, and are sure of little."""
+    shutil.copytree(portable, folder, dirs_exist_ok=True)
+    manifest = replace(read_manifest(folder), target=target, precision="fp16")
+    try:
+        isolated(build_engines, folder, convert(folder, manifest, None))
+    except Error as error:
+        return str(error)
+    return "builds"
+
+
 @contextmanager
 def workplace(kept: Path | None) -> Iterator[Path]:
     with TemporaryDirectory() as scratch:
@@ -121,7 +141,7 @@ def workplace(kept: Path | None) -> Iterator[Path]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(EXPORTS))
-    parser.add_argument("--target", help="also build each bundle for this target")
+    parser.add_argument("--target", help="also build FP16 engines for this target")
     parser.add_argument("--keep", type=Path, metavar="DIR", help="for the exports and bundles")
     arguments = parser.parse_args()
     frames = [frame.image for frame in video(sample_video()).pick(FRAMES)]
@@ -136,13 +156,7 @@ def main() -> None:
             row: dict[str, Any] = {"export": name, "read as": bundle.manifest.family}
             row |= compare(bundle, export, frames)
             if target := arguments.target:
-                try:
-                    build_bundle(
-                        BuildOptions(target=target, source=portable, output=folder / target)
-                    )
-                    row[target] = "builds"
-                except Error as error:
-                    row[target] = str(error)
+                row[target] = try_engines(portable, folder / target, target)
             print(json.dumps(row, default=float))
             rows.append(row)
     print(tabulate(rows, "keys", "github", floatfmt=".4f"))

@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from pathlib import Path
 
+import torch
+
 from saytrack.export.detector_graphs import DEFAULT_DETECTORS, export_detector
 from saytrack.export.head_graphs import ExportedHead, export_head
 from saytrack.export.onnx_files import save_graph
@@ -18,6 +20,7 @@ from saytrack.runtime.manifest import TOKEN_HEAD, Manifest, Source, shipped_weig
 HEAD_DESIGNS: dict[str, Callable[[Path, Path], ExportedHead]] = {TOKEN_HEAD: export_head}
 
 
+@torch.no_grad()
 def export_graphs(folder: Path, options: BuildOptions, target: str) -> Manifest:
     """Write the detector and the head, and return the manifest that describes them."""
     weights = weights_path(options.weights)

@@ -21,7 +21,7 @@ REFERENCE = "reference.npz"
 MIN_OBJECTS = 20  # with fewer, two borderline objects would decide
 MIN_TRACKS = 10
 SAME_OBJECT_IOU = 0.5
-CERTAIN = 0.995
+CERTAIN = 0.995  # or twice the `high` confidence, for a detector whose scores are lower
 MIN_CLASS_OBJECTS, MIN_CLASS_FOUND = 10, 0.5  # so that a common class cannot hide a lost one
 # A measure -> its least and greatest allowed value, and its meaning.
 LIMITS = {
@@ -190,6 +190,7 @@ def measure_detector(
     floors: tuple[float, float] | None = None,
 ) -> dict[str, Any]:
     low, high = floors or (manifest.confidence.low, manifest.confidence.high)
+    certain = min(CERTAIN, 2 * high)
     decoded = partial(objects, overlap=manifest.duplicate_overlap)
     expected: list[Match] = []
     built: list[Match] = []
@@ -199,7 +200,7 @@ def measure_detector(
         sure = decoded(case, high)
         found = matches(sure, decoded(answer, low))
         # One input size has too few frames to move the shares, should its profile be broken.
-        if not any(match.found for match in found) and (sure.confidences >= CERTAIN).any():
+        if not any(match.found for match in found) and (sure.confidences >= certain).any():
             height, width, _ = case.image.shape
             raise refusal(f"it finds nothing in a {width}x{height} frame where FP32 is certain")
         expected += found

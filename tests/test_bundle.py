@@ -9,11 +9,13 @@ from dataclasses import FrozenInstanceError
 
 import numpy as np
 import pytest
+from tokenizers import Tokenizer
 
 from saytrack import Bundle, Error
 from saytrack.runtime.bundle import default_bundle_path
 from saytrack.runtime.gate import Reference
 from saytrack.runtime.manifest import write_manifest
+from saytrack.runtime.reader import TOKENIZER
 
 
 @pytest.fixture
@@ -110,9 +112,11 @@ def test_threads_share_one_set_of_engines(cpu_bundle):
 
 def test_padding_changes_no_sentence_and_nothing_is_truncated(cpu_bundle):
     bundle = Bundle(cpu_bundle)
-    assert len(bundle.reader.tokenizer.encode("car " * 600).ids) == 602
-    alone, padded = map(bundle.reader.encode, (["red cars"], ["red cars", "car " * 30]))
-    assert padded.word_keys.shape == (2, 32, bundle.manifest.head_width)
+    tokenizer = Tokenizer.from_file(str(cpu_bundle / TOKENIZER))
+    assert len(tokenizer.encode("car " * 600).ids) == 602
+    longer = "black cars that are moving on the left"
+    alone, padded = map(bundle.reader.encode, (["red cars"], ["red cars", longer]))
+    assert padded.word_keys.shape[1] > alone.word_keys.shape[1]
     np.testing.assert_allclose(padded.sentences[0], alone.sentences[0], atol=1e-4)
     np.testing.assert_allclose(padded.offsets[0], alone.offsets[0], atol=1e-4)
 

@@ -17,7 +17,8 @@ import onnxruntime
 import pytest
 import torch
 from tensorrt_operators import check_graph
-from transformers import AutoModel, DetrForObjectDetection
+from tokenizers import Tokenizer
+from transformers import DetrForObjectDetection
 
 import saytrack
 from bench.engines import int8_target, memory_target
@@ -31,11 +32,13 @@ from saytrack.export.rtx_layout import lay_out_for_rtx
 from saytrack.models import detector as detr
 from saytrack.models.detector_ends import IMAGENET
 from saytrack.models.head import MexHead, Prompts
+from saytrack.models.language import Language
 from saytrack.runtime.device import has_nvidia_gpu
 from saytrack.runtime.engines import EncodedPrompts
 from saytrack.runtime.gate import Reference
 from saytrack.runtime.manifest import read_manifest
-from saytrack.runtime.onnx_engines import OnnxEngines
+from saytrack.runtime.onnx_engines import Graph, OnnxEngines
+from saytrack.runtime.reader import TOKENIZER
 
 
 def run_without(modules, *arguments, **environment):
@@ -96,12 +99,12 @@ def test_the_detector_graph_is_the_original_detr(portable, original_detr):
 @pytest.mark.parametrize(("tracks", "sentences"), [(1, 1), (7, 3), (300, 8)])
 def test_the_text_and_head_graphs_are_the_torch_head(portable, tracks, sentences):
     bundle, head = saytrack.Bundle(portable), MexHead.load()
-    encodings = bundle.tokenizer.encode_batch(reference_module.SENTENCES[:sentences])
+    texts = reference_module.SENTENCES[:sentences]
+    encodings = Tokenizer.from_file(str(portable / TOKENIZER)).encode_batch(texts)
     ids = torch.tensor([each.ids for each in encodings])
     mask = torch.tensor([each.attention_mask for each in encodings]).float()
-    language = AutoModel.from_pretrained(head.config.language_model)
-    prompts = head.prompt_encoder(language(ids, mask).last_hidden_state, mask)
-    text = bundle.encode_text(ids.numpy(), mask.numpy())
+    prompts = head.prompt_encoder(*Language(head.config.language_model)(ids, mask), mask)
+    text = Graph(portable / "text.onnx")(input_ids=ids.numpy(), word_mask=mask.numpy())
     assert tuple(text) == Prompts._fields
     for name, expected in prompts._asdict().items():  # the embedding table is rounded to FP16
         np.testing.assert_allclose(text[name], expected, atol=1e-2, rtol=2e-3, err_msg=name)

@@ -67,7 +67,7 @@ class HalfPrecisionTorch:
         keys, values, mask, sentences, offsets = map(torch.tensor, vars(inputs[-1]).values())
         with torch.no_grad(), RoundToHalf():
             tracks = self.head.track_encoder(*map(torch.tensor, inputs[:-1]))
-            logits = self.head(tracks, Prompts(keys, values, sentences, offsets, None, None), mask)
+            logits = self.head(tracks, Prompts(keys, values, sentences, offsets, None), mask)
         return logits.numpy()
 
 

@@ -33,6 +33,7 @@ from saytrack.export.onnx_files import constants, load_graph, rebuild, save_grap
 from saytrack.export.precision import convert
 from saytrack.export.reference import calibration_frames, gate_clips, record_reference
 from saytrack.export.tracing import quiet_libraries, trace
+from saytrack.models.head import HeadConfig
 from saytrack.runtime.gate import LIMITS, Reference, measure_head
 from saytrack.runtime.manifest import read_manifest
 from saytrack.runtime.onnx_engines import OnnxEngines
@@ -258,11 +259,13 @@ def test_peaks_cover_inputs_weights_and_every_feed():
 
 
 def make_summaries_overflow(folder):
-    """The real encoder with one layer's weights scaled up. The reference follows it."""
+    """The real encoder with its summaries scaled up. The reference follows it."""
     encoder = load_graph(folder, "encoder")
-    values = constants(encoder.graph)
-    values["summary.weight"] = values["summary.weight"] * np.float32(1e5)
-    rebuild(encoder.graph, encoder.graph.node, values)
+    nodes, values = list(encoder.graph.node), constants(encoder.graph)
+    next(node for node in nodes if "summaries" in node.output).output[:] = ["plain"]
+    values["summary.weight"] = np.eye(HeadConfig.width, dtype=np.float32) * 1e6
+    nodes.append(onnx.helper.make_node("MatMul", ["plain", "summary.weight"], ["summaries"]))
+    rebuild(encoder.graph, nodes, values)
     save_graph(encoder, folder, "encoder")
     reference, engines = Reference.load(folder), OnnxEngines(folder)
     head = [x._replace(logits=engines.score(*x[:3], reference.prompts)) for x in reference.head]
@@ -280,7 +283,7 @@ def test_a_head_that_overflows_at_the_kernel_has_fp32_ends(folder, manifest):
 
 def test_a_target_with_no_fp32_product_names_the_tensor(folder, manifest):
     make_summaries_overflow(folder)
-    with pytest.raises(saytrack.Error, match=r"encoder's tensor \S*summary\S* reaches .* rtx-sm75"):
+    with pytest.raises(saytrack.Error, match=r"encoder's tensor summar\S* reaches .* rtx-sm75"):
         convert(folder, replace(manifest, target="rtx-sm75", precision="fp16"), None)
 
 
