@@ -224,6 +224,7 @@ void poll_crowd(st_loop *loop);
 void write_crowd(st_loop *loop);
 void write_partners(st_loop *loop);
 void write_course(const st_loop *loop, const track *subject, const float *crowd, float *row);
+velocity own_velocity(const st_loop *loop, const trend *fit);
 void write_tokens(st_loop *loop);
 
 /* scores.c */

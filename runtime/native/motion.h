@@ -102,6 +102,10 @@ typedef struct {
     partner partners[ST_PARTNERS];
 } surroundings;
 
+typedef struct {
+    float x, z;
+} velocity;
+
 static inline float slope_of(const trend *fit, int signal) {
     return fit->covariance[signal] / greater(fit->time_variance, 1e-5f);
 }

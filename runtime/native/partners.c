@@ -98,6 +98,7 @@ static void write_partner(const st_loop *loop, int index, const partner *chosen,
             both * (slope_of(its, SIGNAL_LOG_HEIGHT) - slope_of(mine, SIGNAL_LOG_HEIGHT));
     }
     const trend *its = &other->motion.trends[SPAN_LONG];
+    velocity course = own_velocity(loop, its);
     const float *closeness = chosen->closeness;
     WRITE(row, 2 * (own->label == other->label), 2 * chosen->gap,
           5 * rival_lead(loop, index, chosen), 5 * (b->x - a->x) / large,
@@ -109,8 +110,8 @@ static void write_partner(const st_loop *loop, int index, const partner *chosen,
           4 * closeness[NEARER], 4 * closeness[FARTHER],
           both * (float)fmin(loop->time - fmax(own->born, other->born), 4), 6 * parting[0][0],
           10 * parting[0][1], 15 * parting[0][2], 10 * parting[1][0], 15 * parting[1][1],
-          20 * parting[1][2], moves * 4 * (lateral_speed(its) - slope_of(its, SIGNAL_PAN)),
-          moves * 5 * slope_of(its, SIGNAL_X), moves * depth_speed(its),
+          20 * parting[1][2], moves * 4 * course.x,
+          moves * 5 * slope_of(its, SIGNAL_X), moves * 1.5f * course.z,
           moves * 20 * (slope_of(its, SIGNAL_LOG_HEIGHT) - slope_of(its, SIGNAL_ZOOM)),
           moves * 10 * slope_of(its, SIGNAL_BOTTOM));
 }

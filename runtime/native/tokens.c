@@ -32,12 +32,8 @@ static void write_place(const st_loop *loop, const surroundings *around, float *
         levels[SIGNAL_GROUND_X] / 2, levels[SIGNAL_GROUND_Z] / 15, levels[SIGNAL_STATURE]);
 }
 
-typedef struct {
-    float x, z;
-} velocity;
-
 /* In own heights a second, without as much of the camera's motion as is known. */
-static velocity own_velocity(const st_loop *loop, const trend *fit) {
+velocity own_velocity(const st_loop *loop, const trend *fit) {
     bool imaged = slope_of(fit, SIGNAL_CAMERA_SECONDS) > 0.5f;
     bool exact = slope_of(fit, SIGNAL_EGO_SECONDS) > 0.5f && loop->lens.field_of_view;
     return (velocity){lateral_speed(fit) -

@@ -19,7 +19,7 @@ from saytrack.train.motion.clip import Clip, Lens
 from saytrack.train.motion.scenes import LEFT_HAND_TRAFFIC
 from saytrack.train.motion.simulator import camera_motions
 from saytrack.train.motion.truth import NOBODY, VEHICLES, Array, States, facts_of, over
-from saytrack.train.motion.variation import matching_rows, seen_as, varied
+from saytrack.train.motion.variation import flattened, matching_rows, seen_as, varied
 from saytrack.train.refer_kitti import FRAME_RATE, Expression, ReferKitti
 
 CAMERA_HEIGHT = 1.65
@@ -99,7 +99,7 @@ def solve_ego(
     move sideways.
     """
     anchor_yaw = np.where(still & (position.real > 4), velocity.imag / position.real, np.nan)
-    speeds = -velocity.real - anchor_yaw * position.imag
+    speeds = np.where(still, -velocity.real - np.nan_to_num(anchor_yaw) * position.imag, np.nan)
     # Some lists of parked cars hold oncoming ones.
     speed, known = _by_frame(np.where(speeds < 20, speeds, np.nan), frames, count, USUAL_SPEED)
     speed, back = speed.clip(0), np.exp(-1j * heading)
@@ -120,9 +120,7 @@ class KittiVideo:
         projection = (folder / "calib" / f"{video}.txt").read_text().split()
         self.focal_length, horizon = float(projection[1]), float(projection[7])
 
-        referred = kitti.boxes(video)
-        ids, referred_boxes = map(np.concatenate, zip(*referred.values(), strict=True))
-        referred_frames = np.repeat(list(referred), [len(each) for each, _ in referred.values()])
+        referred_frames, ids, referred_boxes = flattened(kitti.boxes(video))
         rows = matching_rows(frames, boxes, referred_frames, referred_boxes)
         voted = (rows != NOBODY) & (labels == "car")
         lists = listed(expressions, frames, np.where(voted, ids[rows], NOBODY))

@@ -8,7 +8,7 @@ from saytrack.train.facts import UNKNOWN
 from saytrack.train.mot_challenge import MotSequence
 from saytrack.train.motion.clip import Clip
 from saytrack.train.motion.truth import FACTS, Array, unknown_states
-from saytrack.train.motion.variation import seen_as, varied
+from saytrack.train.motion.variation import flattened, seen_as, varied
 
 WALKING, STANDING = 0.3, 0.05  # body heights a second
 _PEDESTRIAN, _STATIC_PERSON = 1, 7
@@ -77,9 +77,7 @@ class MotVideo:
             facts,
             camera_motion=motion,
         )
-        found = sequence.detections()
-        corners, confidences = map(np.concatenate, zip(*found.values(), strict=True))
-        detected = np.repeat(list(found), [len(each) for each, _ in found.values()])
+        detected, corners, confidences = flattened(sequence.detections())
         self.detected = seen_as(
             truth, detected, corners, confidences, np.full(len(corners), "person")
         )

@@ -15,7 +15,7 @@ from saytrack.runtime.engines import Size
 from saytrack.train.motion.things import Member, laden, mounted, people, pick, thing
 from saytrack.train.motion.truth import NOBODY, Array, States
 
-LEFT_HAND_TRAFFIC = 0.25
+LEFT_HAND_TRAFFIC = 0.15
 FRAME_RATES = (5, 5, 7.5, 10, 10, 10, 10, 10, 12, 15, 15, 20, 25, 30, 30, 60)
 FRAME_SIZES = ((1242, 375), (1280, 720), (1920, 1080), (640, 480), (720, 1280), (960, 400))
 MOST_FRAMES = 240
@@ -35,13 +35,16 @@ SETTINGS = {
     "street": Setting(
         0.27,
         "driven",
-        {"parked": 12, "same": 1.3, "oncoming": 2, "crossing": 0.5, "turning": 0.7, "queue": 0.3}
+        {"parked": 16, "same": 1.3, "oncoming": 2, "crossing": 0.5, "turning": 0.7, "queue": 0.3}
         | {"people": 1.5, "rider": 0.4, "sign": 0.7},
     ),
     "road": Setting(
-        0.13, "driven", {"parked": 0.8, "same": 2.5, "oncoming": 6, "rider": 0.2}, (9, 22)
+        0.13,
+        "driven",
+        {"parked": 0.8, "same": 2.5, "oncoming": 7, "jam": 0.4, "rider": 0.2},
+        (9, 22),
     ),
-    "highway": Setting(0.07, "driven", {"same": 8, "oncoming": 1, "jam": 5}, (8, 32)),
+    "highway": Setting(0.07, "driven", {"same": 8, "oncoming": 1, "jam": 9}, (8, 32)),
     "junction": Setting(
         0.09,
         "waiting",
@@ -51,7 +54,7 @@ SETTINGS = {
     "precinct": Setting(
         0.09,
         "driven",
-        {"parked": 3, "oncoming": 0.3, "people": 10, "rider": 1.5, "seat": 1, "idle": 1},
+        {"parked": 3, "oncoming": 0.3, "people": 14, "rider": 1.5, "seat": 1, "idle": 1},
         (1.5, 7),
         depths=(5, 25),
     ),
@@ -338,7 +341,7 @@ class _Stage:
         # A driven camera passes things, so a longer drive needs more of them.
         plenty = random.uniform(0.5, 1.3) * (0.5 + self.times[-1] / 14 if self.speed.any() else 1)
         for role, mean in self.setting.crowd.items():
-            count = min(random.poisson(mean * plenty * random.gamma(1.2, 1 / 1.2)), 22)
+            count = min(random.poisson(mean * plenty * random.gamma(1.5, 1 / 1.5)), 30)
             rows = {"parked": self.parked, "jam": self.jam}.get(role)
             plans += rows(count) if rows else [self.plan(role) for _ in range(count)]
         return plans or self.plans()
@@ -359,7 +362,7 @@ def _courses(random: Generator, stage: _Stage, plans: list[Plan]) -> tuple[Array
     ramp = (0.5 + (times - moment - random.normal(0, 1.5, count)) * rate / usual.clip(0.1)).clip(
         least, 1
     )
-    speed *= np.where((random.random(count) < 0.17) & (turn == 0), ramp.clip(max=1), 1)
+    speed *= np.where((random.random(count) < 0.22) & (turn == 0), ramp.clip(max=1), 1)
     turning = turn * (abs((times - corner) * turn) < np.pi / 4)
     # Or change lane, in about four seconds.
     swerve = (
@@ -413,10 +416,17 @@ def _clear(plans: list[Plan], along: Array, aside: Array, stage: _Stage) -> Arra
     return clear
 
 
+def _last_second(values: Array, rate: float) -> Array:
+    """The mean rate of change [T, ...]: nobody sees a turn or a stop in the instant it begins."""
+    now = np.arange(len(values)).clip(1)
+    before = (now - round(rate)).clip(0)
+    return np.asarray((values[now] - values[before]) * rate / (now - before)[:, None])
+
+
 def make_scene(random: Generator, setting_name: str | None = None) -> Scene:
     name = setting_name or pick(random, {name: each.share for name, each in SETTINGS.items()})
     setting, rate = SETTINGS[name], FRAME_RATES[random.integers(len(FRAME_RATES))]
-    seconds = random.uniform(7, 18) if setting.mount == "driven" else random.uniform(5, 10)
+    seconds = random.uniform(7, 22) if setting.mount == "driven" else random.uniform(5, 10)
     times = np.arange(min(int(seconds * rate), MOST_FRAMES)) / rate
     wide = setting.mount in ("driven", "waiting") and random.random() < 0.4
     frame_size = FRAME_SIZES[0 if wide else random.integers(len(FRAME_SIZES))]
@@ -454,10 +464,7 @@ def make_scene(random: Generator, setting_name: str | None = None) -> Scene:
     shaky = setting.mount == "carried" and random.random() < (0.8 if stage.speed.any() else 0.35)
     if shaky:
         heading[:, 0] += random.uniform(0.01, 0.2) * wander(random, times, random.uniform(1.5, 5))
-    turn, acceleration = (
-        np.gradient(heading, times[1], axis=0),
-        np.gradient(speed, times[1], axis=0),
-    )
+    turn, acceleration = _last_second(heading, rate), _last_second(speed, rate)
 
     members, groups, firsts = list[Member](), list[int](), list[int]()
     for group in np.flatnonzero(kept)[1:].tolist():
@@ -504,7 +511,7 @@ def make_scene(random: Generator, setting_name: str | None = None) -> Scene:
     aim += random.normal(-0.01, 0.015) if wide else random.normal(0.1 * (name == "room"), 0.06)
     shake = random.uniform(0.001, 0.012 if shaky else 0.005) * (shaky | (stage.speed > 0.1))
     pitch = aim + shake * (wander(random, times, 0.4) + wander(random, times, 3))
-    ego = np.column_stack([speed[:, 0], -turn[:, 0]])
+    ego = np.column_stack([speed[:, 0], -np.gradient(heading[:, 0], times[1])])
     return Scene(
         times, frame_size, focal_length, height, pitch, ego, labels, np.array(groups), states
     )

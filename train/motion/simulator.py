@@ -64,7 +64,7 @@ def camera_motions(
     """[T, 2, 3], as the runtime would measure it on a background at some depth."""
     step, (speed, yaw_rate) = np.gradient(times), ego.T
     depth = np.maximum(speed.mean(), 5) * np.exp(
-        random.uniform(0.2, 1.8) + 0.25 * wander(random, times, 1.5)
+        random.uniform(0.1, 1.7) + 0.25 * wander(random, times, 1.5)
     )
     zoom = speed * step / depth
     turns = np.stack([yaw_rate * step, -np.diff(pitch, prepend=pitch[0])], 1)
@@ -133,6 +133,8 @@ def observe(scene: Scene, random: Generator) -> Clip:
     )
     ease = random.uniform(1.5, 3.5) - 3.5 * (1 - shown) ** 2 - 0.6 * (states.holder != NOBODY)
     found = (luck < ease) & (shown > random.uniform(0.05, 0.3))
+    if scene.ego[:, 0].max() > 2 and random.random() < 0.3:  # a detector made for the road
+        found &= np.isin(labels, ("car", "person")) & (states.mount == NOBODY)
     names = [_CONFUSED.get(name, name) if random.random() < 0.04 else name for name in scene.labels]
 
     angle = 2 * np.arctan(width / 2 / scene.focal_length * random.normal(1, 0.015))

@@ -1,5 +1,6 @@
 """Real clips as other detectors and cameras would have seen them, so that few go a long way."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -13,6 +14,12 @@ from saytrack.train.motion.truth import NOBODY, Array, States, unknown_states
 from saytrack.train.noise import jitter
 
 MOST_SECONDS = 16
+
+
+def flattened(by_frame: Mapping[int, tuple[Array, Array]]) -> tuple[Array, Array, Array]:
+    """Each row's frame, and the two kinds of rows joined up."""
+    first, second = map(np.concatenate, zip(*by_frame.values(), strict=True))
+    return np.repeat(list(by_frame), [len(each) for each, _ in by_frame.values()]), first, second
 
 
 def matching_rows(frames: Array, boxes: Array, true_frames: Array, true_boxes: Array) -> Array:
