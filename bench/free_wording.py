@@ -76,7 +76,8 @@ def free_wording(setup: Setup) -> Findings:
     people = Target(
         "Video 0017, expressions not refused: from sentence ignored to perfect selection",
         f"{TARGET_SHARE:.0%} of the way",
-        f"{share:.0%} ({ignored:.1f}, {ours:.1f}, {perfect:.1f}; {len(accepted)} of {len(task.questions)})",
+        f"{share:.0%} ({ignored:.1f}, {ours:.1f}, {perfect:.1f}; "
+        f"{len(accepted)} of {len(task.questions)})",
         "",
         share >= TARGET_SHARE,
     )

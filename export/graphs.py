@@ -9,15 +9,19 @@ from saytrack.export.detector_graphs import DEFAULT_DETECTORS, export_detector
 from saytrack.export.head_graphs import ExportedHead, export_head
 from saytrack.export.onnx_files import save_graph
 from saytrack.export.options import BuildOptions
+from saytrack.export.paper_graphs import export_paper
 from saytrack.export.terms import detector_terms
-from saytrack.export.tracing import load, quiet_libraries
+from saytrack.export.tracing import quiet_libraries
 from saytrack.models.head import SHIPPED_WEIGHTS, read_header, weights_path
-from saytrack.runtime.errors import Error
+from saytrack.runtime.errors import Error, load
 from saytrack.runtime.manifest import TOKEN_HEAD, Manifest, Source, shipped_weights_checksum
 
 # The `design` in a weights file's header -> what writes that head's files into a bundle.
 # Only a TOKEN_HEAD has its graphs converted, built into engines and gated; others stay as written.
-HEAD_DESIGNS: dict[str, Callable[[Path, Path], ExportedHead]] = {TOKEN_HEAD: export_head}
+HEAD_DESIGNS: dict[str, Callable[[Path, Path], ExportedHead]] = {
+    TOKEN_HEAD: export_head,
+    "paper": export_paper,
+}
 
 
 @torch.no_grad()

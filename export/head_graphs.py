@@ -9,11 +9,11 @@ from torch import Tensor, nn
 from transformers import AutoTokenizer
 
 from saytrack.export.onnx_files import save_graph
-from saytrack.export.tracing import load, trace
+from saytrack.export.tracing import trace
 from saytrack.models.head import HeadConfig, MexHead, Prompts, Tracks, weights_path
 from saytrack.models.language import Language
 from saytrack.runtime.engines import CLASS_FEATURES
-from saytrack.runtime.errors import Error
+from saytrack.runtime.errors import Error, load
 from saytrack.runtime.manifest import Source
 from saytrack.runtime.native.binding import FRAME_TOKENS, TRACK_LABELS, TRACK_TOKENS
 from saytrack.runtime.reader import CARD_KEYS, CLASS_TOKENS, TOKENIZER

@@ -11,10 +11,10 @@ from torch import Tensor, nn
 from saytrack.export.head_graphs import ExportedHead
 from saytrack.export.onnx_files import save_graph
 from saytrack.export.sample import sample_video
-from saytrack.export.tracing import load, quiet_libraries, trace
+from saytrack.export.tracing import quiet_libraries, trace
 from saytrack.models.paper import GRID, PaperConfig, PaperHead, Prompts
 from saytrack.models.paper_encoders import ImageEncoder, TextEncoder, load_tokenizer
-from saytrack.runtime.errors import Error
+from saytrack.runtime.errors import Error, load
 from saytrack.runtime.manifest import Source
 from saytrack.runtime.paper_inputs import EARLIER_SECONDS, frame_and_crops, pad_pieces, pieces_of
 from saytrack.runtime.paper_judge import TOKENIZER, PaperJudge

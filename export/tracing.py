@@ -1,11 +1,10 @@
-"""From a torch module to an FP32 ONNX graph, and loading models with one line for a failure."""
+"""From a torch module to an FP32 ONNX graph."""
 
 import io
 import sys
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import TypeVar
 
 import onnx
 import torch
@@ -14,10 +13,8 @@ from torch import Tensor, nn
 from transformers.utils import logging as transformers_logging
 
 from saytrack.export.onnx_files import constants, rebuild
-from saytrack.runtime.errors import Error
 
 OPSET = 17  # the first with LayerNormalization, whose decomposed form overflows in FP16
-Model = TypeVar("Model")
 
 
 @contextmanager
@@ -38,14 +35,6 @@ def quiet_libraries() -> Iterator[None]:
             transformers_logging.enable_progress_bar()
         for module, level in levels.items():
             module.set_verbosity(level)
-
-
-def load(role: str, name: object, loader: Callable[[], Model]) -> Model:
-    try:
-        return loader()
-    except Exception as error:  # the hub, HTTP, safetensors and torch share no error class
-        cause = (str(error).strip().splitlines() or [type(error).__name__])[0]
-        raise Error(f"cannot load the {role} {name}: {cause}") from error
 
 
 def trace(

@@ -31,6 +31,7 @@ from saytrack.runtime.manifest import (
 )
 from saytrack.runtime.nouns import NounReader
 from saytrack.runtime.onnx_engines import OnnxEngines
+from saytrack.runtime.paper_judge import PaperJudge
 from saytrack.runtime.reader import Reader
 
 
@@ -101,7 +102,14 @@ class Bundle:
 
     @cached_property
     def reader(self) -> Reader:
+        if not self.manifest.has_token_head:
+            raise Error(f"the bundle {self.path} holds the paper's model, which has no tokens")
         return Reader(self.path, self.manifest.card)
+
+    @cached_property
+    def paper(self) -> PaperJudge:
+        on_gpu = self.manifest.target not in ONNX_RUNTIME_TARGETS
+        return PaperJudge(self.path, self.manifest.card, on_gpu=on_gpu)
 
     def noun_embeddings(self, names: Sequence[str]) -> Floats:
         """[len(names), E] for a detector that finds any noun. Only a new name is slow."""

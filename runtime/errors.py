@@ -1,6 +1,9 @@
 """Every error that a user can cause."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+Model = TypeVar("Model")
 
 
 class Error(Exception):
@@ -19,6 +22,14 @@ class UnsupportedPrompt(Error):
         super().__init__(message)
         self.words = tuple(words)
         self.suggestion = suggestion
+
+
+def load(role: str, name: object, loader: Callable[[], Model]) -> Model:
+    try:
+        return loader()
+    except Exception as error:  # the hub, HTTP, safetensors and torch share no error class
+        cause = (str(error).strip().splitlines() or [type(error).__name__])[0]
+        raise Error(f"cannot load the {role} {name}: {cause}") from error
 
 
 def one_line(message: object) -> str:

@@ -10,7 +10,7 @@ UNKNOWN_CLASS = "unknown"
 
 
 def class_of(label: str, label_classes: Mapping[str, str]) -> str:
-    """By its last words, where English has the noun: "Passenger_Car" is a car, "bus stop" is not."""
+    """By its last words, which hold the noun: "Passenger_Car" is a car, "bus stop" is not."""
     words = re.findall(r"[^\W\d_]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", label).casefold())
     endings = (" ".join(words[-count:]) for count in (3, 2, 1))
     return next((label_classes[each] for each in endings if each in label_classes), UNKNOWN_CLASS)

@@ -21,7 +21,7 @@ ONE_THREAD = os.environ | {"OMP_NUM_THREADS": "1"}
 
 
 def yard(seed):
-    """Two forklifts and two people. A forklift is "docked" on the right, and a red one "charging"."""
+    """Two forklifts and two people. One on the right is "docked", and the red one "charging"."""
     random = np.random.default_rng(seed)
     places = random.permutation([100, 330, 800, 1030]) + random.uniform(-40, 40, 4)
     boxes = np.array(
@@ -39,7 +39,8 @@ def write_yard(root, videos=6):
     write_text(root / "classes.txt", "\ufeffforklift\n\nperson\n")
     for seed in range(videos):
         name, (boxes, image) = f"dock-{seed}", yard(seed)
-        write_labels(root, name, dict.fromkeys(range(FRAMES), dict(enumerate(boxes))), [0, 0, 1, 1])
+        labels = {frame: dict(enumerate(boxes)) for frame in range(FRAMES)}
+        write_labels(root, name, labels, [0, 0, 1, 1])
         folder = root / "KITTI/training/image_02" / name
         folder.mkdir(parents=True)
         for frame in range(FRAMES):

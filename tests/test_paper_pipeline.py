@@ -147,6 +147,7 @@ def test_a_second_run_reuses_features_and_finished_steps(trained, encoders, tmp_
 def test_training_names_what_is_wrong(trained, encoders, tmp_path):
     write_street(tmp_path, "0001")
     write_video(tmp_path, "0017")
+    (tmp_path / "seqmap.txt").write_text("0005+red-cars\n")
     cases = {
         "no training video of .* has labelled frames": (tmp_path, trained.run, {}),
         "mex or cascade, not 'sum'": (trained.data, trained.run, {"fusion": "sum"}),

@@ -167,7 +167,7 @@ class Tuner:
 
 
 def fine_tune(head: MexHead, data: ReferKitti, held_out: Collection[str], run: Run) -> None:
-    """Changes the head and its card. The videos of `seqmap.txt` are a test split, and stay unread."""
+    """Changes the head and its card. The videos of `seqmap.txt`, a test split, stay unread."""
     if unknown := set(held_out) - set(data.videos):
         raise Error(f"{data.root} has no video {min(unknown)}")
     tested = {video for video, _ in data.listed()} - set(held_out)

@@ -13,7 +13,7 @@ from saytrack.models.facts import BODIES, RELATIONS
 from saytrack.models.motion import MotionNet
 from saytrack.runtime.native.binding import Loop
 from saytrack.train.facts import UNKNOWN, known_loss
-from saytrack.train.fitting import Run, fit
+from saytrack.train.fitting import Run, fast_products, fit
 from saytrack.train.mot_challenge import read_sequences
 from saytrack.train.motion.clip import Clip
 from saytrack.train.motion.kitti import KittiVideo
@@ -98,7 +98,7 @@ def batch_loss(net: MotionNet, sources: dict[str, Samples], random: Generator) -
     )
     # A class of the user's own has no known body.
     batch.bodies[random.random(batch.bodies.shape) < 0.02] = BODIES.index("other")
-    with torch.autocast("cpu", enabled=torch.cpu._is_avx512_bf16_supported()):
+    with fast_products():
         facts, relations = logits_of(net, batch)
     return known_loss(facts.float(), torch.from_numpy(batch.facts).float()) + 0.7 * known_loss(
         relations.float(), torch.from_numpy(batch.relations).float()

@@ -4,7 +4,6 @@ import hashlib
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
 
 import torch
 from safetensors.torch import load_file, save_file
@@ -13,25 +12,16 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from saytrack.models.paper_encoders import ImageEncoder, TextEncoder, load_tokenizer
-from saytrack.runtime.errors import Error
+from saytrack.runtime.errors import load
 from saytrack.runtime.paper_inputs import pad_pieces, pieces_of
 from saytrack.train.fitting import write_whole
 from saytrack.train.paper.tracklets import Rows, Tracklets, encode_pixels
 
 SENTENCES_AT_ONCE = 64
-Model = TypeVar("Model")
 
 
 def digest(*parts: object) -> str:
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:12]
-
-
-def _load(role: str, name: str, loader: Callable[[str], Model]) -> Model:
-    try:
-        return loader(name)
-    except Exception as error:  # the hub, HTTP, safetensors and torch share no error class
-        cause = (str(error).strip().splitlines() or [type(error).__name__])[0]
-        raise Error(f"cannot load the {role} {name}: {cause}") from error
 
 
 @torch.no_grad()
@@ -60,9 +50,9 @@ class Frozen:
     def __init__(
         self, videos: Sequence[Tracklets], folder: Path, image_encoder: str, text_encoder: str
     ) -> None:
-        image = _load("image encoder", image_encoder, ImageEncoder.load)
-        text = _load("text encoder", text_encoder, TextEncoder.load)
-        tokenizer = _load("tokenizer", text_encoder, load_tokenizer)
+        image = load("image encoder", image_encoder, lambda: ImageEncoder.load(image_encoder))
+        text = load("text encoder", text_encoder, lambda: TextEncoder.load(text_encoder))
+        tokenizer = load("tokenizer", text_encoder, lambda: load_tokenizer(text_encoder))
         tokenizer.enable_truncation(text.max_pieces)
         self.image_width, self.text_width = image.width, text.width
         self._folder, self.key = folder, ""

@@ -38,12 +38,15 @@ class Tracklets:
 def read_tracklets(data: Path, fps: float | None = None) -> list[Tracklets]:
     """Of each video that has frames, and is neither a test nor a validation video."""
     dataset = ReferKitti(data, fps=fps)
-    kept_out = {*TEST_VIDEOS, *VALIDATION_VIDEOS, *(video for video, _ in dataset.listed())}
+    kept_out = {video for video, _ in dataset.listed()}
+    if kept_out:  # Refer-KITTI itself: a user's video may have any name
+        kept_out |= {*TEST_VIDEOS, *VALIDATION_VIDEOS}
     found = (_read_video(dataset, video) for video in dataset.videos if video not in kept_out)
     if not (videos := [each for each in found if each]):
+        others = f" ({', '.join(sorted(kept_out))} are kept out)" if kept_out else ""
         raise Error(
             f"the paper's model learns from pixels, and no training video of {data} has labelled"
-            f" frames in KITTI/training/image_02 ({', '.join(sorted(kept_out))} are kept out)"
+            f" frames in KITTI/training/image_02{others}"
         )
     return videos
 

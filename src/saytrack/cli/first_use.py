@@ -6,14 +6,14 @@ import sys
 from importlib.util import find_spec
 from pathlib import Path
 
-from saytrack.runtime.bundle import default_bundle_path
+from saytrack.runtime.bundle import default_bundle_path, needs_building
 from saytrack.runtime.errors import Error
 
 
 def ensure_default_bundle() -> Path:
-    """Its path. If it is missing, another process builds it, so this one never holds torch."""
+    """Its path. Another process builds a missing or outdated one, so this never holds torch."""
     path = default_bundle_path()
-    if path.exists():
+    if not needs_building(path):
         return path
     if find_spec("torch") is None:
         raise ModuleNotFoundError(name="torch")

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from saytrack.runtime.command import check_outputs, size
-from saytrack.runtime.errors import Error
+from saytrack.runtime.errors import Error, load
 
 if TYPE_CHECKING:
     from saytrack.train.fitting import Run
@@ -75,7 +75,7 @@ def run(arguments: argparse.Namespace) -> None:
 
 
 def _train(arguments: argparse.Namespace, run: "Run") -> Scores:
-    from saytrack.export.tracing import load, quiet_libraries
+    from saytrack.export.tracing import quiet_libraries
 
     if arguments.design:
         from saytrack.train.paper.recipe import train_paper
