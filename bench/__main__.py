@@ -12,6 +12,7 @@ import transformers
 from bench import (
     association,
     boxes,
+    cameras,
     colour,
     designs,
     engines,
@@ -43,6 +44,7 @@ BENCHMARKS = {
     "refusals": refusals.refusals,
     "colour": colour.real_colours,
     "gait": gait.gait,
+    "cameras": cameras.motion_by_camera,
     "designs": designs.compare_designs,
     "fusion": fusion_blocks.fusion_alone,
     "precision": precision.hota_lost,

@@ -15,6 +15,7 @@ from saytrack import Detections, Tracker, UnsupportedPrompt
 from saytrack.cli import main
 from saytrack.models.head import MexHead
 from saytrack.train import fitting
+from saytrack.train.muon import Muon
 
 FRAMES = 30
 ONE_THREAD = os.environ | {"OMP_NUM_THREADS": "1"}
@@ -192,3 +193,19 @@ def test_bad_input_is_one_line_and_leaves_nothing(
     (line,) = capsys.readouterr().err.splitlines()
     assert cause in line
     assert list(tmp_path.iterdir()) == [root]
+
+
+def test_muon_steps_as_torchs_does():
+    torch.manual_seed(0)
+    start = [torch.randn(shape) for shape in ((12, 20), (20, 12), (12, 20))]
+    ours, theirs = ([torch.nn.Parameter(each.clone()) for each in start] for _ in range(2))
+    reference = torch.optim.Muon(theirs, weight_decay=0.1, adjust_lr_fn="match_rms_adamw")
+    for optimiser in (Muon(ours, 0.1), reference):
+        optimiser.param_groups[0]["lr"] = 0.1
+        torch.manual_seed(1)
+        for _ in range(4):
+            for each in optimiser.param_groups[0]["params"]:
+                each.grad = torch.randn_like(each)
+            optimiser.step()
+    assert (ours[0] - start[0]).abs().max() > 0.15
+    torch.testing.assert_close(ours, theirs, rtol=0, atol=0.015)

@@ -12,6 +12,8 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor, distributed, nn
 from tqdm import trange
 
+from saytrack.train.muon import Muon, has_bfloat16
+
 CHECKPOINT_SECONDS = 20
 WARM_UP_SHARE, DECAY_SHARE = 0.02, 0.7
 
@@ -36,7 +38,7 @@ def process() -> tuple[int, int]:
 
 def fast_products() -> torch.autocast:
     """Matrix products in bfloat16 on a CPU that has it, where a step then takes half the time."""
-    return torch.autocast("cpu", enabled=torch.cpu._is_avx512_bf16_supported())
+    return torch.autocast("cpu", enabled=has_bfloat16())
 
 
 def write_whole(path: Path, write: Callable[[Path], object]) -> None:
@@ -54,7 +56,7 @@ def make_optimisers(
     matrices = [each for each in parameters if each.ndim == 2 and min(each.shape) > 8]
     others = [each for each in parameters if not any(each is matrix for matrix in matrices)]
     return [
-        torch.optim.Muon(matrices, weight_decay=weight_decay, adjust_lr_fn="match_rms_adamw"),
+        Muon(matrices, weight_decay),
         torch.optim.AdamW(others, weight_decay=0, betas=(0.9, 0.98), fused=True),
     ]
 
