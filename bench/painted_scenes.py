@@ -137,6 +137,6 @@ def shots(random: Generator, clip: Clip, queries: Sequence[Query]) -> Iterator[S
             frame,
             image,
             Detections(seen.boxes * scale, seen.confidences, names, seen.ids),
-            None if motion is None else motion * np.float32([1, 1, scale]),
+            None if motion is None else motion * np.array([1, 1, scale], np.float32),
             np.stack(answers, 1),
         )

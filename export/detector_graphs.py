@@ -115,7 +115,7 @@ def owl_vit(folder: Path, name: str, asked: Size | None) -> DetectorGraph:
     tokenizer.enable_truncation(model.config.text_config.max_position_embeddings)
     tokenizer.enable_padding(pad_id=0)
     tokenizer.save(str(folder / NOUN_TOKENIZER))
-    table = encoder.text.embeddings
+    table: Any = encoder.text.embeddings
     table.token_embedding = HalfTable(table.token_embedding.weight)
     ids = torch.ones(3, 5, dtype=torch.int64)
     axes = {"input_ids": {0: "K", 1: "L"}, "embeddings": {0: "K"}}

@@ -193,16 +193,15 @@ class FactTokens(nn.Module):
         super().__init__()
         self.width, wide = config.width, 3 * config.width  # a key, a value and a query
         self.own_class = nn.Linear(config.class_width, wide)
-        self.attributes = nn.ModuleList(nn.Linear(size, wide) for size in TOKEN_SIZES)
+        layers = [nn.Linear(size, wide) for size in TOKEN_SIZES]
+        self.attributes = nn.ModuleList(layers)
         self.partner = nn.Linear(config.class_width + len(RELATIONS), wide)
         self.learned = nn.Parameter(torch.randn(config.learned_frame_tokens, config.width) * 0.2)
         self.frame = nn.Linear(FEATURES, config.width)
         with torch.no_grad():  # inputs that made-up facts lack start with no say
-            for weight in (
-                *(each.weight[:, -SPARE:] for each in self.attributes[3::2]),
-                self.frame.weight,
-            ):
-                weight.zero_()
+            for layer in layers[3::2]:
+                layer.weight[:, -SPARE:] = 0
+            self.frame.weight.zero_()
 
     def forward(self, evidence: Evidence, classes: Tensor, frame_features: Tensor) -> Tracks:
         edges = pairwise([0, *accumulate(TOKEN_SIZES)])

@@ -4,6 +4,8 @@ K nouns, L word pieces, E the width of an embedding. The weights and layers are 
 `transformers`.
 """
 
+from typing import cast
+
 import torch
 from torch import Tensor, nn
 from transformers import OwlViTForObjectDetection
@@ -23,7 +25,7 @@ class NounDetector(nn.Module):
 
     def __init__(self, model: OwlViTForObjectDetection) -> None:
         super().__init__()
-        self.side: int = model.owlvit.vision_model.config.image_size
+        self.side = cast(int, model.owlvit.vision_model.config.image_size)
         self.normalise = normaliser(CLIP_COLOURS)
         self.vision, self.norm = model.owlvit.vision_model, model.layer_norm
         self.class_head, self.box_head = model.class_head, model.box_head

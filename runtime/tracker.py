@@ -43,7 +43,7 @@ def _checked_labels(labels: object) -> tuple[str, ...]:
     names = [labels] if isinstance(labels, str) or not isinstance(labels, Iterable) else [*labels]
     if odd := [name for name in names if not isinstance(name, str)]:
         raise Error(f"labels must be names, such as 'forklift', not {odd[0]!r}")
-    return tuple(names)
+    return tuple(map(str, names))
 
 
 class Tracker:

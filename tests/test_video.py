@@ -181,6 +181,13 @@ def test_an_impossible_rate_is_refused(tmp_path, fps):
         video(write_folder(tmp_path, ["1.png"]), fps)
 
 
+def test_a_title_that_is_not_utf8_is_no_fault(tmp_path):
+    path = tmp_path / "clip.mkv"
+    write_clip(path, moving_square(3))
+    path.write_bytes(path.read_bytes().replace(b"Lavf", b"caf\xe9"))
+    assert len(list(video(path))) == 3
+
+
 def test_a_folder_sorts_as_people_number_and_skips_other_files(tmp_path):
     write_folder(tmp_path, ["f1.png", "F2.JPG", "f003.jpeg", "f10.Png", "f10_2.bmp", "g1.png"])
     (tmp_path / "._f1.png").write_bytes(b"metadata")

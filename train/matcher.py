@@ -85,7 +85,7 @@ class Matcher:
     @torch.no_grad()
     def examine(self, random: Generator) -> dict[str, tuple[bool, Tensor, Tensor]]:
         """For each sentence: whether it is read rightly, its logits, and the right answers."""
-        results = {}
+        results: dict[str, tuple[bool, Tensor, Tensor]] = {}
         for start in range(0, len(self.language.texts), 128):
             texts = self.language.texts[start : start + 128]
             queries = [self.sentences[text] for text in texts]

@@ -22,7 +22,7 @@ def orthogonalised(matrices: Tensor) -> Tensor:
     """[B, rows, columns], by Newton-Schulz iteration."""
     if matrices.shape[1] > matrices.shape[2]:
         return orthogonalised(matrices.mT).mT
-    result = matrices / matrices.norm(dim=(1, 2), keepdim=True).clamp(min=1e-7)
+    result: Tensor = matrices / matrices.norm(dim=(1, 2), keepdim=True).clamp(min=1e-7)
     result, (a, b, c) = result.bfloat16() if has_bfloat16() else result, QUINTIC
     for _ in range(ITERATIONS):
         gram = result @ result.mT

@@ -65,7 +65,7 @@ def object_labels(
         asked = reading.query.asked if reading and reading.query else frozenset()
         for id in set().union(*expression.ids_by_frame.values()):
             for name in sorted(asked & groups.keys()):
-                votes[id].update(dict.fromkeys(groups[name], 1 / len(groups[name])))  # type: ignore[arg-type]
+                votes[id].update(dict.fromkeys(groups[name], 1 / len(groups[name])))
     return {id: max(votes[id], key=votes[id].__getitem__, default=UNKNOWN_CLASS) for id in numbers}
 
 
@@ -112,8 +112,10 @@ def record(
         np.concatenate, zip(*rows, strict=True)
     )
     evidence = {"colour": coloured, "motion": old}
-    return Recording(video, expressions, features, scenes, numbers, evidence, referred)
+    return Recording(
+        video, expressions, _halves(features), _halves(scenes), numbers, evidence, referred
+    )
 
 
 def _halves(features: Floats) -> NDArray[np.float16]:
-    return features.astype(np.float16)
+    return features.astype(np.float16, copy=False)

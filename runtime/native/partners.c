@@ -110,8 +110,8 @@ static void write_partner(const st_loop *loop, int index, const partner *chosen,
           4 * closeness[NEARER], 4 * closeness[FARTHER],
           both * (float)fmin(loop->time - fmax(own->born, other->born), 4), 6 * parting[0][0],
           10 * parting[0][1], 15 * parting[0][2], 10 * parting[1][0], 15 * parting[1][1],
-          20 * parting[1][2], moves * 4 * course.x,
-          moves * 5 * slope_of(its, SIGNAL_X), moves * 1.5f * course.z,
+          20 * parting[1][2], moves * 4 * course.x, moves * 5 * slope_of(its, SIGNAL_X),
+          moves * 1.5f * course.z,
           moves * 20 * (slope_of(its, SIGNAL_LOG_HEIGHT) - slope_of(its, SIGNAL_ZOOM)),
           moves * 10 * slope_of(its, SIGNAL_BOTTOM));
 }

@@ -209,7 +209,7 @@ class _Stage:
                 random.random() < (0.04 if kerb == self.side else 0.22)
             )
             along = self._in_view([], random.uniform(0, 35)).along
-            for _ in range(min(random.integers(1, 8), count - len(plans))):
+            for _ in range(min(int(random.integers(1, 8)), count - len(plans))):
                 members, turned = (
                     self._vehicle(parked=True),
                     random.random() < (0.3 if bay else 0.07),
@@ -245,12 +245,12 @@ class _Stage:
             return plan._replace(heading=np.pi, speed=max(self.flow, 6) * random.normal(1, 0.17))
         if role == "queue":
             facing = random.random() < 0.4
-            lane = (
+            aside = (
                 self.inner * side - side * self.lane
                 if facing
                 else random.choice(self.lanes) * self.lane
             )
-            plan = self._on_road(lane, 6, 30)._replace(heading=np.pi * facing, meander=0)
+            plan = self._on_road(aside, 6, 30)._replace(heading=np.pi * facing, meander=0)
             return plan._replace(speed=self.flow, follows=1) if not facing else plan
         if role == "crossing":
             heading = _sign(random) * np.pi / 2 + random.normal(0, 0.3)
@@ -294,14 +294,8 @@ class _Stage:
             sign = thing(random, one_of("traffic light", "traffic light", "stop sign"))
             return [sign._replace(elevation=random.uniform(1.8, 4.5))], 0
         if role == "idle":
-            kinds = ("bicycle",) * 4 + (
-                "motorcycle",
-                "bench",
-                "fire hydrant",
-                "suitcase",
-                "backpack",
-            )
-            group = [thing(random, one_of(*kinds))]
+            others = ("motorcycle", "bench", "fire hydrant", "suitcase", "backpack")
+            group = [thing(random, one_of(*["bicycle"] * 4, *others))]
             if random.random() < 0.3:
                 right, ahead = random.uniform(0.7, 1.6) * _sign(random), random.normal(0, 0.6)
                 group.append(thing(random, "person")._replace(right=right, ahead=ahead, sway=0.03))
@@ -413,7 +407,7 @@ def _clear(plans: list[Plan], along: Array, aside: Array, stage: _Stage) -> Arra
         abs(aside[..., None] - aside[:, None]) < 1.6
     )
     clear[big[np.tril(meet.any(0), -1).any(1)]] = False
-    return clear
+    return np.asarray(clear)
 
 
 def _last_second(values: Array, rate: float) -> Array:
@@ -454,7 +448,7 @@ def make_scene(random: Generator, setting_name: str | None = None) -> Scene:
         )
     )
     squeeze = np.interp(along, places, curvature) * aside  # of the inside of a corner
-    kept[1:] &= (np.where(speed > 0, abs(squeeze), squeeze) < 0.7).all(0)[1:]
+    kept[1:] &= (np.where(speed > 0, abs(squeeze), squeeze)[:, 1:] < 0.7).all(0)
     if kept.sum() < 2:
         return make_scene(random, setting_name)
     road = np.interp(along, places, direction)
@@ -485,12 +479,11 @@ def make_scene(random: Generator, setting_name: str | None = None) -> Scene:
     position *= np.exp(-1j * heading[:, :1])
     x, z = position.imag, position.real
     bent = np.interp(stage.along + 12, places, bend)[:, None] * z**2 / 2
-    fixed = (
-        np.arange(len(members)),
-        *(np.where(each == NOBODY, NOBODY, each + firsts) for each in (mount, holder)),
-    )
+    mount, holder = (np.where(each == NOBODY, NOBODY, each + firsts) for each in (mount, holder))
     states = States(
-        *(np.tile(each, len(times)) for each in fixed),
+        np.tile(np.arange(len(members)), len(times)),
+        np.tile(mount, len(times)),
+        np.tile(holder, len(times)),
         np.tile(sizes, (len(times), 1)),
         x.ravel(),
         z.ravel(),

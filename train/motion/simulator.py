@@ -24,7 +24,7 @@ def project(scene: Scene, states: States, pitch: Array) -> Array:
     scale = scene.focal_length / (footprint.real * cosine + drop * sine).clip(0.2)  # [2, 4, R]
     x, y = footprint.imag * scale, (drop * cosine - footprint.real * sine) * scale
     edges = [x.min((0, 1)), y.min((0, 1)), x.max((0, 1)), y.max((0, 1))]
-    return np.stack(edges, 1) + np.tile(scene.frame_size, 2) / 2
+    return np.asarray(np.stack(edges, 1) + np.tile(scene.frame_size, 2) / 2)
 
 
 def pairs_within(first: Array, counts: Array) -> tuple[Array, Array]:

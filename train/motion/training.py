@@ -1,6 +1,6 @@
 """Fits `MotionNet`, and measures it on scenes and videos that gave no gradient."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -58,7 +58,7 @@ def sample(draw: Callable[[Generator], Clip], clips: int, random: Generator, nam
     return concatenate(recorded())
 
 
-def _from_videos(videos: list[KittiVideo] | list[MotVideo]) -> Callable[[Generator], Clip]:
+def _from_videos(videos: Sequence[KittiVideo | MotVideo]) -> Callable[[Generator], Clip]:
     lengths = np.array([len(video.detected.times) for video in videos]) ** 0.7
     return lambda random: videos[random.choice(len(videos), p=lengths / lengths.sum())].varied(
         random

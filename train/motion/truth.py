@@ -140,10 +140,8 @@ def facts_of(
 def _reach(states: States, direction: Array | float) -> Array:
     """From the centre to the edge of the footprint, along a heading."""
     angle = states.heading - direction
-    return (
-        np.asarray(abs(np.cos(angle)) * states.size[:, 0] + abs(np.sin(angle)) * states.size[:, 1])
-        / 2
-    )
+    length, width, _ = states.size.T
+    return np.asarray((abs(np.cos(angle)) * length + abs(np.sin(angle)) * width) / 2)
 
 
 def relations_of(a: States, b: States, a_boxes: Array, b_boxes: Array) -> Floats:
