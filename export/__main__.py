@@ -37,7 +37,7 @@ def make_parser() -> argparse.ArgumentParser:
     add("--detector", metavar="MODEL", help="a hub name, a folder or an ONNX file")
     add("--labels", type=Path, metavar="FILE", help="its class names: one a line, YAML or JSON")
     add("--confidence", type=confidence, metavar="LOW,HIGH,BIRTH", help="its thresholds")
-    add("--weights", metavar="NAME_OR_FILE", help="kitti, commercial, or from `saytrack train`")
+    add("--weights", metavar="NAME_OR_FILE", help="commercial, kitti, or from `saytrack train`")
     add("-o", "--output", type=Path, metavar="BUNDLE", help="default: in the user's cache")
     return parser
 

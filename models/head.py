@@ -25,7 +25,7 @@ from saytrack.models.mex import MexFusion, attend, split_heads
 from saytrack.models.motion import MotionNet
 
 WEIGHTS_FORMAT = 1
-SHIPPED_WEIGHTS = ("kitti", "commercial")  # the first is the default
+SHIPPED_WEIGHTS = ("commercial", "kitti")  # the first is the default
 # How many of `Evidence.attributes` go into each token.
 TOKEN_SIZES = (
     len(facts.PLACE),

@@ -88,9 +88,13 @@ def test_moving_or_parked_before_a_fixed_camera(bundle):
 def test_moving_or_parked_from_a_driving_camera(bundle):
     expected = {"moving cars": [0, 1], "parked cars": [2, 3, 4], "oncoming cars": [1]}
 
+    def car(x, z):
+        rear, front = box_at(x, z), box_at(x, z + 4.2)
+        return [*np.minimum(rear, front)[:2], *np.maximum(rear, front)[2:]]
+
     def boxes(time):
-        parked = [box_at(4, z - 8 * time, 2.4) for z in (26, 35, 46)]
-        return [box_at(0, 20), box_at(-3.5, 55 - 19 * time), *parked]
+        parked = [car(3.5, z - 8 * time) for z in (23, 29, 36)]
+        return [car(0, 20), car(-3.5, 55 - 19 * time), *parked]
 
     zoom = np.exp(8 / 15 / 25)  # 8 m/s towards a background 25 m away
     forward = [[zoom, 0, 640 * (1 - zoom)], [0, zoom, 360 * (1 - zoom)]]

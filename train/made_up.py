@@ -25,6 +25,15 @@ _ROWS = {group: np.flatnonzero(members) for group, members in MEMBERS.items()}
 _UNKNOWN = CLASS_ROWS.index(UNKNOWN_CLASS)
 _STAND_INS = np.array([CLASS_ROWS.index(name) for name in STAND_INS])
 _USUAL = np.array([CLASS_ROWS.index(name) for name in ("car", "person", "truck", UNKNOWN_CLASS)])
+_COMPANIONS = np.flatnonzero(
+    np.isin(
+        CLASS_ROWS,
+        (
+            *("person", "car", "truck", "bus", "bicycle", "motorcycle", "horse", "dog", "backpack"),
+            *("handbag", "suitcase", "umbrella", "bench", "chair", "dining table", "laptop"),
+        ),
+    )
+)
 
 
 class MadeUp(NamedTuple):
@@ -81,7 +90,10 @@ def _aim(
                 relations[tracks[aimed], slot[aimed], COLUMNS[relation]] = (true | ~kept)[aimed]
 
 
-def make_up(random: Generator, queries: Sequence[Query], count: int) -> MadeUp:
+def make_up(
+    random: Generator, queries: Sequence[Query], count: int, companions: float = 0
+) -> MadeUp:
+    """`companions` is the share of partners that are drawn from the commonest ones."""
     tracks = (len(queries), count)
     slots = (*tracks, 1 + PARTNERS)
     attributes = random.random((*tracks, len(ATTRIBUTES))) < random.uniform(0.05, 0.4, (*tracks, 1))
@@ -93,6 +105,10 @@ def make_up(random: Generator, queries: Sequence[Query], count: int) -> MadeUp:
         _USUAL[random.integers(len(_USUAL), size=slots)],
         random.integers(len(CLASS_ROWS), size=slots),
     )
+    if companions:
+        partners = classes[..., 1:]
+        common = random.random(partners.shape) < companions
+        partners[common] = random.choice(_COMPANIONS, common.sum())
     for query, *facts in zip(queries, attributes, relations, classes, strict=True):
         _aim(random, query, *facts)
 

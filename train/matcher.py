@@ -1,7 +1,9 @@
 """Teaches the head to read: to give a sentence's probability from the facts about a track."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
 from itertools import islice
+from random import Random
 
 import numpy as np
 import torch
@@ -20,6 +22,10 @@ from saytrack.train.lexicon import GROUPS
 from saytrack.train.made_up import MadeUp, make_up
 
 SENTENCES, STEPS, BATCH, LEARNING_RATE = 160_000, 9000, 96, 5e-3
+DRILL_SENTENCES, DRILL_STEPS, DRILL_RATE = 80_000, 6000, 3e-3
+EASY_SHARE = (
+    0.15  # of the sentences with no relation, "not", "or" or trousers, which the drill keeps
+)
 PLAIN_SHARE = 0.1  # also said in the words that the runtime tries after a misreading
 TRACKS_A_SENTENCE = 16
 WORD_NOISE = 0.25  # so that a word's near synonyms are read as it is
@@ -52,8 +58,10 @@ def _paired_logits(head: MexHead, made: MadeUp, prompts: Prompts, word_mask: Ten
 class Matcher:
     """Made-up exercises on sentences whose meaning is known."""
 
-    def __init__(self, head: MexHead, sentences: Mapping[str, Query]) -> None:
-        self.head, self.sentences = head, sentences
+    def __init__(
+        self, head: MexHead, sentences: Mapping[str, Query], companions: float = 0
+    ) -> None:
+        self.head, self.sentences, self._companions = head, sentences, companions
         self.language = LanguageCache(head.config.language_model, sentences)
         self._columns = {name: column for column, name in enumerate(head.card["literals"])}
 
@@ -70,7 +78,7 @@ class Matcher:
         start = np.clip(random.integers(1 - count, len(pool)), 0, len(pool) - count)
         texts = pool[start : start + count]
         queries = [self.sentences[text] for text in texts]
-        made = make_up(random, queries, TRACKS_A_SENTENCE)
+        made = make_up(random, queries, TRACKS_A_SENTENCE, self._companions)
         hidden, embeddings, word_mask = self.language(texts)
         hidden += WORD_NOISE * torch.randn_like(hidden)
         with fast_products():
@@ -117,22 +125,42 @@ def _scores(head: MexHead, sentences: Mapping[str, Query]) -> dict[str, float]:
     return {"read rightly": round(float(np.mean(read)), 3), "F1": round(score, 3)}
 
 
-def fit_matcher(head: MexHead, run: Run) -> dict[str, dict[str, float]]:
-    """Returns its scores on made-up tracks, for sentences that it was not trained on."""
-    drawn, count = grammar.sentences(run.seed), run.scaled(SENTENCES)
-    sentences = dict(islice(drawn, count))
-    plainly = islice(sentences.values(), round(PLAIN_SHARE * count))
-    matcher = Matcher(head, sentences | {query.plain_sentence(GROUPS): query for query in plainly})
+def _is_hard(query: Query) -> bool:
+    has_choice = len(query.alternatives) > 1 or any(len(x) > 1 for x in min(query.alternatives))
+    marks = ("partner ", "lower ", "not ")
+    return has_choice or any(name.startswith(marks) for name in query.asked - {"not moving"})
+
+
+def _teach(
+    head: MexHead,
+    run: Run,
+    name: str,
+    drawn: Iterable[tuple[str, Query]],
+    steps: int,
+    rate: float,
+    companions: float = 0,
+) -> None:
+    @cache  # a finished stage draws and encodes nothing
+    def matcher() -> Matcher:
+        sentences = dict(drawn)
+        plainly = islice(sentences.values(), round(PLAIN_SHARE * len(sentences)))
+        return Matcher(head, sentences | {x.plain_sentence(GROUPS): x for x in plainly}, companions)
+
     fit(
-        run,
-        "matcher",
-        matching_parts(head),
-        lambda random: matcher.loss(random, BATCH),
-        run.scaled(STEPS),
-        LEARNING_RATE,
+        run, name, matching_parts(head), lambda x: matcher().loss(x, BATCH), run.scaled(steps), rate
     )
-    fresh = (each for each in drawn if each[0] not in matcher.sentences)
-    examined = {"new sentences": dict(islice(fresh, count // 50 + 8))}
+
+
+def fit_matcher(head: MexHead, run: Run) -> dict[str, dict[str, float]]:
+    """All kinds of sentence, then a drill on the hard ones. Returns scores on made-up tracks."""
+    count, chooser = run.scaled(SENTENCES), Random(run.seed)
+    _teach(head, run, "reading", islice(grammar.sentences(run.seed), count), STEPS, LEARNING_RATE)
+    drawn = grammar.sentences(run.seed + 2)
+    hard = (each for each in drawn if _is_hard(each[1]) or chooser.random() < EASY_SHARE)
+    drilled = islice(hard, run.scaled(DRILL_SENTENCES))
+    _teach(head, run, "matcher", drilled, DRILL_STEPS, DRILL_RATE, companions=0.4)
+
+    examined = {"new draws": dict(islice(grammar.sentences(run.seed + 3), count // 50 + 8))}
     for text, query, kind in islice(grammar.held_out_sentences(run.seed), count // 50 + 8):
         examined.setdefault(f"held-out {kind}s", {})[text] = query
     return {name: _scores(head, sentences) for name, sentences in examined.items()}

@@ -25,10 +25,12 @@ from saytrack.train.refer_kitti import TEST_VIDEOS, VALIDATION_VIDEOS, ReferKitt
 
 STEPS, BATCH, LEARNING_RATE, WEIGHT_DECAY = 14_000, 1024, 4e-3, 0.1
 CLIPS = {"simulated": 18_000, "kitti": 2_400, "mot": 200}
-SHARES = {"simulated": 0.76, "kitti": 0.2, "mot": 0.04}  # of a batch
+SHARES = {"simulated": 0.88, "kitti": 0.08, "mot": 0.04}  # of a batch
 HELD_OUT = ("0004", "0010", "0014", "MOT17-09")
 UNSEEN_SCENES = 500
 SAMPLES_A_SECOND, SAMPLES_A_CLIP = 2, 90  # so that crowds do not outweigh everything else
+# At their natural rate the net would seldom dare to name these, so training sees more of them.
+RARE, RARE_BOOST = [FACTS.index(name) for name in ("turning", "braking")], 3
 
 
 def read_kitti(data: Path) -> dict[str, KittiVideo]:
@@ -46,14 +48,18 @@ def read_mot(data: Path) -> dict[str, MotVideo]:
     return {each.name: MotVideo(each) for each in read_sequences(data / "mot", "first", "MOT17-*")}
 
 
-def sample(draw: Callable[[Generator], Clip], clips: int, random: Generator, name: str) -> Samples:
+def sample(
+    draw: Callable[[Generator], Clip], clips: int, random: Generator, name: str, boost: int = 1
+) -> Samples:
     def recorded() -> Iterator[Samples]:
         loop = Loop()
         for _ in trange(clips, desc=name, mininterval=10, disable=None):
             clip = draw(random).partly_told(random)
             step = clip.times[1] - clip.times[0]
             chance = min(SAMPLES_A_SECOND * step, SAMPLES_A_CLIP / (len(clip.frames) + 1))
-            yield record(clip, random.random(len(clip.times)) < chance, loop)
+            samples = record(clip, random.random(len(clip.times)) < boost * chance, loop)
+            is_rare = (samples.facts[:, RARE] == 1).any(1)
+            yield samples.take(is_rare | (boost * random.random(len(is_rare)) < 1))
 
     return concatenate(recorded())
 
@@ -134,7 +140,7 @@ def fit_motion(net: MotionNet, data: Path, run: Run) -> dict[str, dict[str, floa
                     1 + run.scaled(CLIPS[name]),
                     np.random.default_rng([run.seed, number, 1]),
                 )
-                sources[name] = sample(draw, clips, maker, name)
+                sources[name] = sample(draw, clips, maker, name, RARE_BOOST)
         return batch_loss(net, sources, random)
 
     fit(run, "motion", net, loss, run.scaled(STEPS), LEARNING_RATE, WEIGHT_DECAY)
