@@ -19,7 +19,7 @@ demo: $(VENV)/with-demo
 		"moving cars" "people" "bicycles" -o demo.mp4
 
 test: lint
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
 
 # Installs nothing, so it needs no network.
 test-gpu: RUN = $(or $(wildcard $(BIN)/python),$(PYTHON))

@@ -12,7 +12,7 @@ OPERATORS = {
     **dict.fromkeys(["Erf", "Exp", "MatMul", "Relu", "Sigmoid", "Sin", "Sqrt"], (FLOATS, "")),
     **dict.fromkeys(["Add", "Div", "Equal", "Expand", "Mul", "Sub"], (NUMBERS, "")),
     **dict.fromkeys(["Range", "Shape", "Slice", "Unsqueeze"], (NUMBERS, "")),
-    **dict.fromkeys(["Concat", "Gather", "Split"], (NUMBERS, "axis")),
+    **dict.fromkeys(["Concat", "Flatten", "Gather", "Split"], (NUMBERS, "axis")),
     "BatchNormalization": (FLOATS, "epsilon momentum training_mode"),
     "Cast": (NUMBERS | {TensorProto.UINT8}, "to"),  # the only operator that takes uint8
     "Constant": (None, "value"),

@@ -106,7 +106,8 @@ def test_two_processes_go_on_after_a_kill(own_data, tmp_path):
     )
     assert "1/30" in done.stderr and " 0/30" not in done.stderr
     assert done.stdout.count("wrote") == 1 and not folder.exists()
-    assert not torch.equal(MexHead.load(output).scorer.bias, MexHead.load().scorer.bias)
+    tuned, shipped = (MexHead.load(each).scorer.context.weight for each in (output, None))
+    assert not torch.equal(tuned, shipped)
 
 
 def fit_line(folder, fail_at=None):

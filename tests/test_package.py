@@ -64,7 +64,8 @@ def test_an_install_tracks_with_no_torch(source, repository, programs, cpu_bundl
     (package,) = programs.parent.glob("lib/*/site-packages/saytrack")
     assert not (package.parent / "torch").exists()
     for name in (
-        "models/weights/road.safetensors",
+        "models/weights/commercial.safetensors",
+        "models/weights/kitti.safetensors",
         "calib/default_ranges.json",
         "kernels/mex_attention.cu",
         "train/lexicon.ini",

@@ -228,7 +228,7 @@ def test_the_default_bundle_is_built_once_away_from_stdout(folder, cpu_bundle, m
     path = default_bundle_path()
     use_builder(folder, monkeypatch, f"mkdir -p '{path.parent}'; ln -s '{cpu_bundle}' '{path}'")
     for _ in range(2):
-        assert track("clip.mp4", "cars", "--detections", "det.txt") == 0
+        assert track("clip.mp4", "people", "--detections", "det.txt") == 0
         assert len(frames_of(capfd.readouterr().out)) == FRAMES
     assert (folder / "builds").read_text() == "-m saytrack.export build-engine\n"
 

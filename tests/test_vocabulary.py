@@ -91,7 +91,7 @@ def test_every_class_and_group_is_a_noun(group):
         ("cars on the right turning left", "car, right, turning left"),
         ("left-moving cars", "car, leftward"),
         ("cars moving right now", "car, moving"),
-        ("the orange on the table", "on:dining table, orange"),
+        ("the orange on the table", "on:dining table, orange fruit"),
         ("an orange car", "car, orange"),
         ("someone walking a dog", "person, with:dog"),
         ("parked cars and walking people", "-moving, car OR person, walking"),

@@ -1,6 +1,7 @@
 """The one training loop: optimiser, schedule, checkpoints, and several processes under torchrun."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from time import monotonic
@@ -70,6 +71,17 @@ def _average_gradients(parameters: Sequence[nn.Parameter]) -> None:
     nn.utils.vector_to_parameters(flat / process()[1], gradients)
 
 
+@contextmanager
+def _without_denormals() -> Iterator[None]:
+    """Sharp attention makes many, and they halve a CPU's speed."""
+    torch.set_flush_denormal(True)
+    try:
+        yield
+    finally:
+        torch.set_flush_denormal(False)
+
+
+@_without_denormals()
 def fit(
     run: Run,
     name: str,
@@ -90,7 +102,6 @@ def fit(
         module.eval()
         return
     run.folder.mkdir(parents=True, exist_ok=True)
-    torch.set_flush_denormal(True)  # sharp attention makes many, and they halve a CPU's speed
     parameters = [each for each in module.train().parameters() if each.requires_grad]
     optimisers, (number, processes) = make_optimisers(parameters, weight_decay), process()
     parts: list[nn.Module | torch.optim.Optimizer] = [module, *optimisers]

@@ -18,7 +18,7 @@ SENTENCES = [
     " ".join(words)
     for words in product(
         ("red", "blue", "white", "black"),
-        ("cars", "buses", "bicycles", "trucks"),
+        ("cars", "vehicles", "bicycles", "things"),
         ("on the left", "on the right"),
     )
 ]
