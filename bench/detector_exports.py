@@ -58,7 +58,8 @@ def ultralytics(config: str, folder: Path, images: list[Pixels], **settings: Any
 
     def find(image: Pixels, floor: float) -> Found:
         bgr = np.ascontiguousarray(image[..., ::-1])
-        (result,) = exported.predict(bgr, conf=floor, imgsz=320, max_det=3000, verbose=False)
+        # With no suppression: the loop's own comes after clipping, and also merges classes.
+        (result,) = exported.predict(bgr, conf=floor, iou=1, imgsz=320, max_det=3000, verbose=False)
         names = [result.names[int(number)] for number in result.boxes.cls]
         return Found(result.boxes.xyxy.numpy(), result.boxes.conf.numpy(), names)
 
@@ -101,7 +102,7 @@ def compare(bundle: Bundle, export: Export, frames: list[Pixels]) -> dict[str, f
         image = resize(frame, size)  # both get these pixels
         case = DetectorCase(image, *bundle.engines.detect(image))
         boxes, confidences, labels = (x[:10] for x in objects(case, 0, manifest.duplicate_overlap))
-        theirs = export.find(image, 0.9 * float(confidences[-1]))
+        theirs = export.find(image, max(0.9 * float(confidences[-1]) - 2e-4, 1e-6))
         corners = theirs.boxes.clip(0, 2 * size).astype(np.float32)
         for iou, confidence, label in zip(
             overlaps(boxes, corners), confidences, labels, strict=True
