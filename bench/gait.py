@@ -33,7 +33,7 @@ def gait(setup: Setup) -> Findings:
     target = Target(
         "Walking or standing on MOT17-02, 04 and 09, second halves",
         f"macro F1 {TARGET_F1}",
-        f"{macro:.3f}",
+        f"macro F1 {macro:.3f}",
         "",
         macro >= TARGET_F1,
     )
