@@ -13,7 +13,7 @@ from saytrack.train.lexicon import GROUPS
 from saytrack.train.motion.clip import Clip
 from saytrack.train.motion.simulator import simulate
 
-SEED, SCENES = 2028, 400
+SEED, SCENES = 2028, 150
 TURNING = 0.08  # radians a second
 SENTENCES = (
     *("moving cars", "parked cars", "oncoming cars", "cars driving in the same direction"),

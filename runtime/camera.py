@@ -29,7 +29,7 @@ def lens_of(camera: object) -> tuple[float, float, float]:
     try:
         field_of_view, height, pitch = Camera(*camera)  # type: ignore[misc]
         return radians(field_of_view), 0 if height is None else height + 0.0, radians(pitch)
-    except TypeError:
+    except (TypeError, OverflowError):
         raise Error(f"camera must be (field of view, height, pitch), not {camera!r}") from None
 
 

@@ -39,7 +39,7 @@ class Judge:
     ) -> None:
         manifest, self._reader = bundle.manifest, bundle.reader
         known = dict.fromkeys((*declared, *manifest.labels, *table.names))
-        own = [label for label in known if not self._reader.classes_in(label)]
+        own = [label for label in known if label not in self._reader.classes_in(label)]
         self._prompts = self._reader.read(sentences, own, any_noun=manifest.finds_any_noun)
         self.asked, named = self._prompts.asked, self._prompts.named
         self._classes = ClassTokens(bundle, table, self._prompts.stand_ins)
@@ -53,7 +53,9 @@ class Judge:
         detected = self.nouns if manifest.finds_any_noun else manifest.labels
         self._faults = {
             False: self._unfound(detected, "the bundle's detector does not find it"),
-            True: self._unfound(declared, "it is not among `labels`") if declared else None,
+            True: self._unfound(declared, "it is not among `labels` or `--label`")
+            if declared
+            else None,
         }
         if all(self._faults.values()):
             self.check(supplied=True)
@@ -61,7 +63,7 @@ class Judge:
     def _unfound(self, labels: Collection[str], cause: str) -> tuple[str, list[str]] | None:
         found = {*labels, *map(self._reader.class_of, labels)}
         for name, sentence in self._prompts.named.items():
-            if name != "anything" and found.isdisjoint(self._reader.classes_in(name) or [name]):
+            if name != "anything" and found.isdisjoint([name, *self._reader.classes_in(name)]):
                 some = ", ".join([*labels][:8]) + ", ..." * (len(labels) > 8)
                 return f'cannot judge "{name}" in {sentence!r}: {cause} ({some})', [name]
         return None
@@ -73,4 +75,6 @@ class Judge:
 
     def score(self, track_features: Floats, labels: Labels, frame_features: Floats) -> Floats:
         classes = self._classes[labels]
-        return self._engines.score(track_features, classes, frame_features, self._prompts.encoded)
+        logits = self._engines.score(track_features, classes, frame_features, self._prompts.encoded)
+        starts = self._prompts.starts
+        return logits if len(starts) == logits.shape[1] else np.maximum.reduceat(logits, starts, 1)

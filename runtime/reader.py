@@ -14,6 +14,7 @@ from saytrack.runtime.errors import Error, UnsupportedPrompt
 from saytrack.runtime.labels import class_of
 from saytrack.runtime.native.binding import RANKS, Asked
 from saytrack.runtime.onnx_engines import Graph
+from saytrack.runtime.query import Query
 from saytrack.runtime.vocabulary import Reading, Vocabulary, words_of
 
 TOKENIZER = "tokenizer.json"
@@ -27,11 +28,12 @@ TEXT_BATCH = 16  # bounds the language model's working memory
 
 @dataclass(frozen=True)
 class PromptSet:
-    encoded: EncodedPrompts
+    encoded: EncodedPrompts  # a row for each sentence, or for each of its alternatives
+    starts: NDArray[np.intp]  # each sentence's first row
     asked: tuple[Asked, ...]
     stand_ins: dict[str, str]  # of each own label that a sentence names
     named: dict[str, str]  # each class, group and own label that is named -> a sentence that does
-    reworded: frozenset[str]  # sentences that the head misread, and was given in plain words
+    reworded: frozenset[str]  # sentences that the head was given in plain words
 
 
 class Reader:
@@ -71,23 +73,26 @@ class Reader:
             vocabulary.read(sentence, numbers, any_noun=any_noun) if reading.labels else reading
             for sentence, reading in zip(sentences, readings, strict=True)
         ]
-        text, heard = self._run_text(sentences, [reading.text for reading in readings])
-        reworded = self._misread(readings, heard)
-        if reworded:
-            nouns = {"anything", *self._card["groups"], *vocabulary.stand_ins}
-            texts = [
-                reading.query.plain_sentence(nouns)
-                if reading.query and at in reworded
-                else reading.text
-                for at, reading in enumerate(readings)
-            ]
-            text, heard = self._run_text(sentences, texts)
-        for at in self._misread(readings, heard):
-            raise self._refusal(sentences[at], labels)
+        parts = [self._alternatives(each) for each in readings]
+        counts = [len(each) for each in parts]
+        starts = np.cumsum(counts) - counts
+        owners = [sentence for sentence, each in zip(sentences, parts, strict=True) for _ in each]
+        rows = [row for each in parts for row in each]
+        text, heard = self._run_text(owners, [row.text for row in rows])
+        if misread := self._misread(rows, heard):
+            rows = [self._plainly(row) if at in misread else row for at, row in enumerate(rows)]
+            text, heard = self._run_text(owners, [row.text for row in rows])
+        for at in self._misread(rows, heard):
+            raise self._refusal(owners[at], labels)
+        reworded = frozenset(
+            sentence
+            for sentence, reading, start in zip(sentences, readings, starts, strict=True)
+            if rows[start].text != reading.text
+        )
         stand_ins = {label: vocabulary.stand_ins[number] for label, number in numbers.items()}
         labels_of = {stand_in: label for label, stand_in in stand_ins.items()}
         meant = [
-            x.query.asked if x.query else each for x, each in zip(readings, heard, strict=True)
+            x.query.asked if x.query else heard[at] for x, at in zip(readings, starts, strict=True)
         ]
         named = {
             labels_of.get(name, name): sentence
@@ -98,7 +103,19 @@ class Reader:
             or self.classes_in(name)
         }
         asked = tuple(map(self._asked, readings, meant))
-        return PromptSet(text, asked, stand_ins, named, frozenset(sentences[at] for at in reworded))
+        return PromptSet(text, starts, asked, stand_ins, named, reworded)
+
+    def _alternatives(self, reading: Reading) -> list[Reading]:
+        """Given "red cars and blue trucks" whole, the head would also match blue cars."""
+        if reading.query is None or len(reading.query.alternatives) == 1:
+            return [reading]
+        queries = (Query(frozenset([each])) for each in reading.query.alternatives)
+        return sorted(self._plainly(reading._replace(query=query)) for query in queries)
+
+    def _plainly(self, reading: Reading) -> Reading:
+        assert reading.query
+        nouns = {"anything", *self._card["groups"], *self._vocabulary.stand_ins}
+        return reading._replace(text=reading.query.plain_sentence(nouns))
 
     def _run_text(
         self, sentences: Sequence[str], texts: Sequence[str]

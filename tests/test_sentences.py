@@ -182,6 +182,24 @@ def test_relations_ranks_negation_and_alternatives(bundle):
     assert play(tracker, STREET, street, motion=STILL) == expected
 
 
+def test_each_alternative_keeps_its_own_attributes(bundle):
+    expected = {
+        "cars on the left and trucks on the right": [0, 3],
+        "cars": [0, 1],
+        "the right car and the left truck": [1, 2],
+        "parked cars or cars on the left": [0, 1],
+    }
+    boxes = [box_at(-6, 12), box_at(6, 12), box_at(-7, 25, 2.4, 3), box_at(7, 25, 2.4, 3)]
+    tracker, labels = Tracker(expected, bundle=bundle, frame_size=SIZE), ["car"] * 2 + ["truck"] * 2
+    assert play(tracker, labels, lambda time: boxes, motion=STILL) == expected
+
+
+def test_an_own_label_may_be_the_name_of_a_group_or_a_garment(bundle):
+    labels, expected = ["animal", "vest", "person"], {"animals": [0], "vests": [1]}
+    tracker = Tracker(expected, bundle=bundle, frame_size=SIZE, labels=labels)
+    assert play(tracker, labels, lambda time: [box_at(x, 12) for x in (-5, 0, 5)]) == expected
+
+
 def test_a_rank_holds_through_a_near_tie_and_then_moves_on(bundle):
     tracker, firsts = Tracker(["the leftmost car"], bundle=bundle, frame_size=SIZE), []
     for frame, lead in enumerate([5, -1, 1, -1, -30, 1]):
@@ -219,7 +237,7 @@ def test_a_class_that_no_box_can_have_is_refused(bundle):
         Tracker(["forklifts on the left"], bundle=bundle)
     tracker = Tracker(["dogs"], bundle=bundle, frame_size=SIZE, labels={0: "forklift"})
     seen = Detections([box_at(4, 15)], [0.9], ["forklift"])
-    with pytest.raises(UnsupportedPrompt, match=r'"dog".*not among `labels` \(forklift\)'):
+    with pytest.raises(UnsupportedPrompt, match=r'"dog".*not among `labels`.* \(forklift\)'):
         tracker.step(None, 0, seen)
     tracker.prompts = ["forklifts"]
     with pytest.raises(UnsupportedPrompt, match="detector does not find it"):

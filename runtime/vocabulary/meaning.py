@@ -36,6 +36,10 @@ def query_of(phrases: list[Phrase], lexicon: Lexicon) -> Query:
     if len(alternatives) > MAX_ALTERNATIVES:
         last = [term for term in terms if term.joiner][-1]
         raise Refusal(last.phrases, f"a sentence holds at most {MAX_ALTERNATIVES} alternatives")
+    for term in terms:  # "cars on the far left" may be several
+        is_place = term.kind == RANK and {"far", "extreme", "very"} & set(term.phrase.words)
+        if is_place and subjects[0].nouns[0].phrase.role == "plural":
+            raise Refusal(term.phrases, 'say "on the left" or "on the right", or name one thing')
     return Query(frozenset(alternatives), _rank(terms))
 
 
@@ -136,6 +140,12 @@ def _runs(terms: list[Term], subject: Subject, lexicon: Lexicon) -> list[list[Te
             raise Refusal(phrases_in(run), _TWO_READINGS, phrases_in(run[1:]))
         if run[0].negation == "except" and not is_last and not runs[at + 1][0].negation:
             raise Refusal(phrases_in(runs[at + 1]), _TWO_READINGS)
+        is_stance = run[0].negation == "not" and run[0].literals == [("moving", False)]
+        if is_stance and terms is subject.after and not is_last:
+            where = runs[at + 1][0]  # "not parked on the left" may deny the place
+            is_bare = not (where.joiner or where.negation or where.lead & {"that", "who", "copula"})
+            if is_bare and (where.kind in PLACES or where.partner):
+                raise Refusal(where.phrases, _TWO_READINGS)
         if len(run) > MAX_CHOICES:
             raise Refusal(phrases_in(run[MAX_CHOICES:]), f"give at most {MAX_CHOICES} choices")
     return runs

@@ -10,6 +10,7 @@ from saytrack.runtime.vocabulary.lexicon import (
     ATTRIBUTES,
     COLOUR,
     CUT,
+    GARMENT,
     LINK,
     NOUN,
     RANK,
@@ -110,7 +111,7 @@ class _Reader:
     def _yields(self, known: Phrase) -> bool:
         """Whether an own label of the same words takes the phrase's place."""
         if known.kind != NOUN:
-            return known.kind == UNSEEN
+            return known.kind in (UNSEEN, GARMENT)
         return "+" in known.meaning or not self._lexicon.fits(known.meaning, "label")
 
     def _known(self, at: int, has_subject: bool) -> Phrase:

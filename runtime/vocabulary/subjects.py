@@ -115,6 +115,14 @@ def _unshared(subject: Subject, lexicon: Lexicon) -> list[Subject]:
     """Parts "red cars or people walking" and "the red car and the bus", not "red cars or buses"."""
     before, nouns, after = subject.before, subject.nouns, subject.after
     cuts = [at for at in range(1, len(nouns)) if before and "article" in nouns[at].lead]
+    on_foot = any(term.group in ("walking", "running") for term in before + after)
+    if not cuts:  # "parked cars or cars on the left", "cyclists and people walking"
+        cuts = [
+            at
+            for at, (one, other) in enumerate(pairwise(nouns), 1)
+            if (before + after and other.literals in [each.literals for each in nouns[:at]])
+            or (on_foot and len(one.literals) != len(other.literals))
+        ]
     changes = [
         at
         for at, (one, other) in enumerate(pairwise(nouns), 1)
