@@ -26,7 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--scale", type=float, default=1.0, help="multiplies the steps, and any generated data")
     add("--seed", type=int, default=0)
     add = parser.add_argument_group("fine-tuning, which is the default").add_argument
-    add("--weights", metavar="NAME_OR_FILE", help="to start from: kitti, commercial or a file")
+    add("--weights", metavar="NAME_OR_FILE", help="to start from: commercial, kitti or a file")
     add("--hold-out", nargs="+", metavar="VIDEO", help="videos to score, and not to train on")
     add("--frame-size", type=size, metavar="WxH", help="of the videos that have no images")
     add("--fps", type=float, help="of the videos (default: 10, as in Refer-KITTI)")
