@@ -112,7 +112,7 @@ def test_half2_at_most_doubles_what_fp16_storage_costs_the_trained_head():
     features, frame = torch.rand(20, 15, 32), torch.rand(2, 32)
     features[..., 0], frame[:, 0] = features[..., 0] > 0.2, 1
     tracks = head.track_encoder(features, head.class_tokens()[torch.randint(8, (20, 4))], frame)
-    prompts = head.prompt_encoder(torch.randn(9, 12, 384), mask)
+    prompts = head.prompt_encoder(torch.randn(9, 12, 384), torch.randn(9, 384), mask)
     tensors = (*tracks[:-1], prompts.word_keys, prompts.word_values, mask)
     inputs = {name: each.half().numpy() for name, each in zip(AXES, tensors, strict=True)}
 

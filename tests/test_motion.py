@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from bench import gait
 from saytrack import Detections
 from saytrack.models.facts import MOTION_ROWS, PARTNERS, RELATIONS
+from saytrack.models.head import SHIPPED_WEIGHTS, MexHead
 from saytrack.models.motion import MotionNet
 from saytrack.runtime.native.binding import Loop
 from saytrack.train.facts import UNKNOWN
@@ -245,24 +246,22 @@ def test_gait_is_measured_in_body_heights_a_second_and_no_answer_is_a_miss():
     assert gait.f1(truth, answers) == pytest.approx([2 / 3, 1])
 
 
-@pytest.fixture(scope="module")
-def trained(tmp_path_factory):
+def test_a_short_run_on_the_simulator_alone_learns(tmp_path):
     torch.manual_seed(0)
-    net, run = MotionNet(), Run(0, 0.03, True, tmp_path_factory.mktemp("motion"))
-    return net, training.fit_motion(net, Path("no data"), run)
-
-
-def test_a_short_run_on_the_simulator_alone_learns(trained):
-    net, scores = trained
+    net = MotionNet()
+    scores = training.fit_motion(net, Path("no data"), Run(0, 0.03, True, tmp_path))
     assert sum(each.numel() for each in net.parameters()) <= 250_000
     assert list(scores) == ["simulated"]
     assert min(scores["simulated"][fact] for fact in ("left", "moving", "leaving", "on")) > 0.6
 
 
+@pytest.mark.parametrize("weights", SHIPPED_WEIGHTS)
 @torch.no_grad()
-def test_riding_is_told_from_walking_beside_a_bicycle(trained):
+def test_riding_is_told_from_walking_beside_a_bicycle(weights):
+    net = MexHead.load(weights).track_encoder.motion
+
     def beliefs(group):
-        facts, relations = training.logits_of(trained[0], last_frame(staged(*group)))
+        facts, relations = training.logits_of(net, last_frame(staged(*group)))
         return facts[1, FACTS.index("walking")], relations[1, 0, RELATIONS.index("on")]
 
     (rider_walks, rider_on), (pusher_walks, pusher_on) = beliefs(RIDER), beliefs(PUSHER)
