@@ -25,6 +25,6 @@ def kinds_in(query: Query) -> list[str]:
     ]
     if any(name.startswith("not ") and name != "not moving" for name in query.asked):
         kinds.append("not")
-    if len(query.alternatives) > 1 or any(len(x) > 1 for each in query.alternatives for x in each):
+    if query.has_choice:
         kinds.append("or")
     return kinds

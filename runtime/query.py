@@ -39,6 +39,12 @@ class Query(NamedTuple):
         return frozenset().union(*(clause for each in self.alternatives for clause in each))
 
     @property
+    def has_choice(self) -> bool:
+        """Whether it holds an "or" of any kind."""
+        clauses = (clause for each in self.alternatives for clause in each)
+        return len(self.alternatives) > 1 or any(len(clause) > 1 for clause in clauses)
+
+    @property
     def asked(self) -> frozenset[str]:
         """Its parts, by the names that the head gives to its own reading of a sentence."""
         names = {self.rank} if self.rank else set()

@@ -22,8 +22,9 @@ from saytrack.train.motion.clip import Clip, Lens
 from saytrack.train.motion.kitti import listed, solve_ego
 from saytrack.train.motion.mot import centre_speeds
 from saytrack.train.motion.recording import record
-from saytrack.train.motion.scenes import SETTINGS, Scene
+from saytrack.train.motion.scenes import Scene
 from saytrack.train.motion.simulator import project, simulate
+from saytrack.train.motion.staging import SETTINGS
 from saytrack.train.motion.things import SIZES
 from saytrack.train.motion.truth import FACTS, NOBODY, States, facts_of, unknown_states
 from saytrack.train.motion.variation import excerpt

@@ -126,9 +126,8 @@ def _scores(head: MexHead, sentences: Mapping[str, Query]) -> dict[str, float]:
 
 
 def _is_hard(query: Query) -> bool:
-    has_choice = len(query.alternatives) > 1 or any(len(x) > 1 for x in min(query.alternatives))
     marks = ("partner ", "lower ", "not ")
-    return has_choice or any(name.startswith(marks) for name in query.asked - {"not moving"})
+    return query.has_choice or any(name.startswith(marks) for name in query.asked - {"not moving"})
 
 
 def _teach(

@@ -16,8 +16,8 @@ from scipy.ndimage import gaussian_filter1d
 from saytrack.runtime.detections import Detections
 from saytrack.train.facts import UNKNOWN
 from saytrack.train.motion.clip import Clip, Lens
-from saytrack.train.motion.scenes import LEFT_HAND_TRAFFIC
 from saytrack.train.motion.simulator import camera_motions
+from saytrack.train.motion.staging import LEFT_HAND_TRAFFIC
 from saytrack.train.motion.truth import NOBODY, VEHICLES, Array, States, facts_of, over
 from saytrack.train.motion.variation import flattened, matching_rows, seen_as, varied
 from saytrack.train.refer_kitti import FRAME_RATE, Expression, ReferKitti

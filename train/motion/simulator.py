@@ -7,7 +7,8 @@ from numpy.random import Generator
 
 from saytrack.runtime.engines import Floats, Size
 from saytrack.train.motion.clip import Clip, Lens
-from saytrack.train.motion.scenes import Scene, make_scene, wander
+from saytrack.train.motion.scenes import Scene, make_scene
+from saytrack.train.motion.staging import wander
 from saytrack.train.motion.truth import NOBODY, Array, States, facts_of
 from saytrack.train.noise import jitter
 
@@ -159,5 +160,5 @@ def observe(scene: Scene, random: Generator) -> Clip:
 
 
 def simulate(random: Generator, setting: str | None = None) -> Clip:
-    """A new scene, in one of `scenes.SETTINGS` or in any."""
+    """A new scene, in one of `staging.SETTINGS` or in any."""
     return observe(make_scene(random, setting), random)
